@@ -1,0 +1,1 @@
+"""The user's agent, behind one small protocol."""

@@ -1,0 +1,1 @@
+"""Gymnasium environments, seen as named variables and actions."""

@@ -1,0 +1,1 @@
+"""The data that everything shares, and its reader and writer."""

@@ -1,0 +1,105 @@
+"""What an agent can do: one of several named actions, or a vector of named controls."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from whyrl.arrays import Array
+from whyrl.errors import WhyRLError, find_name
+
+CHANGED = 0.25
+"""A continuous action counts as changed when a control moves by this share of its range."""
+
+
+@dataclass(frozen=True)
+class DiscreteActions:
+    """Arrays of these actions hold indexes into `names`, with shape (n,)."""
+
+    names: tuple[str, ...]
+
+    def parse(self, action: Any) -> Array:
+        """A name or an index, as the user wrote it."""
+        if isinstance(action, str):
+            if action in self.names or not action.strip().lstrip("-").isdecimal():
+                return np.array(find_name("action", action, self.names))
+            action = int(action)
+        index = np.asarray(action)
+        if index.size != 1 or index.dtype.kind not in "iuf" or index.item() not in range(len(self.names)):
+            listed = ", ".join(f"{number} ({name})" for number, name in enumerate(self.names))
+            raise WhyRLError(f"No action {action!r}. The actions are: {listed}.")
+        return np.array(int(index.item()))
+
+    def plain(self, action: Array) -> str:
+        """The action as results report it."""
+        return self.names[int(action)]
+
+    def describe(self, action: Array) -> str:
+        return self.plain(action)
+
+    def columns(self, actions: Array) -> Array:
+        """(n, names): the actions as regression inputs."""
+        return np.eye(len(self.names))[actions]
+
+    def differ(self, actions: Array, other: Array) -> Array:
+        return actions != other
+
+    def random(self, rng: np.random.Generator, count: int) -> Array:
+        return rng.integers(len(self.names), size=count)
+
+    def alternatives(self, action: Array) -> Array:
+        """The foils worth trying in place of `action`."""
+        return np.delete(np.arange(len(self.names)), int(action))
+
+
+@dataclass(frozen=True)
+class ContinuousActions:
+    """Arrays of these actions hold one column per control in `names`, with shape (n, names)."""
+
+    names: tuple[str, ...]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+
+    @property
+    def span(self) -> Array:
+        return np.maximum(np.subtract(self.high, self.low), 1e-12)
+
+    def parse(self, action: Any) -> Array:
+        """A vector, or its numbers in one string, as the user wrote it."""
+        wanted = f"{len(self.names)} number(s), for {', '.join(self.names)}"
+        written = action.strip("[]() ").replace(",", " ").split() if isinstance(action, str) else action
+        try:
+            vector = np.asarray(written, dtype=float).reshape(len(self.names))
+        except (TypeError, ValueError):
+            raise WhyRLError(f"No action {action!r}. The actions are continuous: give {wanted}.") from None
+        for name, value, low, high in zip(self.names, vector, self.low, self.high, strict=True):
+            slack = 1e-6 * (high - low)  # Bounds are often single precision.
+            if not low - slack <= value <= high + slack:
+                raise WhyRLError(f"The action's {name} is {value:g}, outside its range of {low:g} to {high:g}.")
+        return vector
+
+    def plain(self, action: Array) -> list[float]:
+        """The action as results report it."""
+        return [float(value) for value in action]
+
+    def describe(self, action: Array) -> str:
+        return ", ".join(f"{name} {value:.2g}" for name, value in zip(self.names, action, strict=True))
+
+    def columns(self, actions: Array) -> Array:
+        """(n, names): the actions as regression inputs, from -1 to 1."""
+        return 2 * (actions - np.asarray(self.low)) / self.span - 1
+
+    def differ(self, actions: Array, other: Array) -> Array:
+        return np.asarray((np.abs(actions - other) >= CHANGED * self.span).any(axis=-1))
+
+    def random(self, rng: np.random.Generator, count: int) -> Array:
+        return rng.uniform(self.low, self.high, size=(count, len(self.names)))
+
+    def alternatives(self, action: Array) -> Array:
+        """The foils worth trying in place of `action`: each control in turn at either end of its range."""
+        one_control = np.eye(len(self.names), dtype=bool)
+        foils = np.concatenate([np.where(one_control, bound, action) for bound in (self.low, self.high)])
+        return foils[self.differ(foils, action)]
+
+
+Actions = DiscreteActions | ContinuousActions

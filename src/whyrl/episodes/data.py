@@ -1,0 +1,171 @@
+"""Episodes: named variables, actions and rewards."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, overload
+
+import numpy as np
+
+from whyrl.arrays import Array
+from whyrl.episodes.actions import Actions
+from whyrl.errors import WhyRLError, whole_number
+from whyrl.files import PathLike
+
+ACTION, REWARD, TERMINATED = "action", "reward", "terminated"
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """Step `t` takes `actions[t]` on `observations[t]`, and gives `rewards[t]` and `observations[t + 1]`."""
+
+    observations: Array  # (steps + 1, variables)
+    actions: Array
+    rewards: Array
+    explored: Array  # (steps,): true where the action was a random one, and not the agent's choice
+    terminated: bool
+    truncated: bool
+    seed: int | None = None
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Episodes:
+    """A sequence of episodes, stored end to end. Index it for one `Episode`, or slice it for fewer."""
+
+    variables: list[str]
+    action_set: Actions
+    observations: Array  # (all steps + episodes, variables)
+    actions: Array
+    rewards: Array
+    explored: Array
+    lengths: Array
+    terminated: Array
+    truncated: Array
+    seeds: Array  # -1 where unknown
+    time_limit: int | None = None
+    labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # words for a variable's values 0, 1, ...
+
+    def __post_init__(self) -> None:
+        check_names(self.variables, self.action_set.names)
+        self._refuse_nan(self.observations, self.variables, self.starts + np.arange(len(self)))
+        self._refuse_nan(self.rewards[:, None], [REWARD], self.starts)
+        self._refuse_nan(self.actions.reshape(len(self.actions), -1), [ACTION] * self.actions[0].size, self.starts)
+
+    @staticmethod
+    def _refuse_nan(values: Array, names: Sequence[str], starts: Array) -> None:
+        if not np.isfinite(values).all():
+            row, column = np.argwhere(~np.isfinite(values))[0]
+            episode = np.searchsorted(starts, row, side="right") - 1
+            value = "NaN" if np.isnan(values[row, column]) else "infinite"
+            raise WhyRLError(
+                f'"{names[column]}" is {value} at episode {episode}, step {row - starts[episode]}. '
+                "Every value must be a finite number: mend or drop that episode."
+            )
+
+    @classmethod
+    def join(cls, episodes: Iterable[Episode], **description: Any) -> "Episodes":
+        """Gather episodes under the given `variables`, `action_set`, and optionally `time_limit` and `labels`."""
+        listed = list(episodes)
+        if not listed:
+            raise WhyRLError("There are no episodes.")
+        return cls(
+            observations=np.concatenate([episode.observations for episode in listed], dtype=float),
+            actions=np.concatenate([episode.actions for episode in listed]),
+            rewards=np.concatenate([episode.rewards for episode in listed], dtype=float),
+            explored=np.concatenate([episode.explored for episode in listed]),
+            lengths=np.array([len(episode) for episode in listed]),
+            terminated=np.array([episode.terminated for episode in listed]),
+            truncated=np.array([episode.truncated for episode in listed]),
+            seeds=np.array([-1 if episode.seed is None else episode.seed for episode in listed]),
+            **description,
+        )
+
+    def with_episodes(self, episodes: Iterable[Episode]) -> "Episodes":
+        """Other episodes of the same environment."""
+        return Episodes.join(
+            episodes,
+            variables=self.variables,
+            action_set=self.action_set,
+            time_limit=self.time_limit,
+            labels=self.labels,
+        )
+
+    def renamed(self, action_set: Actions, actions: Array) -> "Episodes":
+        """The same episodes, with their actions written in another way."""
+        return replace(self, action_set=action_set, actions=actions)
+
+    @cached_property
+    def starts(self) -> Array:
+        """Where each episode begins in `actions` and `rewards`."""
+        return np.cumsum(self.lengths) - self.lengths
+
+    @cached_property
+    def returns(self) -> Array:
+        return np.add.reduceat(self.rewards, self.starts)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __iter__(self) -> Iterator[Episode]:
+        return (self[index] for index in range(len(self)))
+
+    @overload
+    def __getitem__(self, index: int) -> Episode: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Episodes": ...
+    def __getitem__(self, index: int | slice) -> "Episode | Episodes":
+        if isinstance(index, slice):
+            return self.with_episodes(self[number] for number in range(len(self))[index])
+        if not -len(self) <= index < len(self):
+            raise NoSuchEpisode(f"No episode {index}. The episodes are 0 to {len(self) - 1}.")
+        index %= len(self)
+        start, end = self.starts[index], self.starts[index] + self.lengths[index]
+        return Episode(
+            observations=self.observations[start + index : end + index + 1],
+            actions=self.actions[start:end],
+            rewards=self.rewards[start:end],
+            explored=self.explored[start:end],
+            terminated=bool(self.terminated[index]),
+            truncated=bool(self.truncated[index]),
+            seed=int(self.seeds[index]) if self.seeds[index] >= 0 else None,
+        )
+
+    def locate(self, episode: Any, step: Any) -> tuple[int, int]:
+        """An episode and step as the user gave them, checked."""
+        episode, step = whole_number("episode", episode), whole_number("step", step)
+        if step >= len(self[episode]):
+            raise WhyRLError(f"No step {step} in episode {episode}. Its steps are 0 to {len(self[episode]) - 1}.")
+        return episode, step
+
+    def save(self, path: PathLike) -> None:
+        """Write a CSV or Parquet table that `read_episodes` reads back."""
+        from whyrl.episodes.writing import write_table
+
+        write_table(self, path)
+
+    def __repr__(self) -> str:
+        return (
+            f"{len(self)} episodes, {len(self.rewards):,} steps, {len(self.variables)} variables, "
+            f"mean return {self.returns.mean():.4g}"
+        )
+
+
+class NoSuchEpisode(WhyRLError, IndexError):
+    """An episode number out of range."""
+
+
+def check_names(variables: Sequence[str], actions: Sequence[str]) -> None:
+    """Names must be distinct, printable, and leave the graph's own nodes free."""
+    for kind, names in (("variable", variables), ("action", actions)):
+        for name, count in Counter(names).items():
+            if not isinstance(name, str) or not name.strip() or not name.isprintable():
+                raise WhyRLError(f"{name!r} cannot name a {kind}: a name is printable text on one line.")
+            if count > 1:
+                raise WhyRLError(f'The {kind} name "{name}" is used {count} times. Give each its own name.')
+    for name in (ACTION, REWARD, TERMINATED):
+        if name in variables:
+            raise WhyRLError(f'A variable cannot be named "{name}", which is a node of every graph. Rename it.')

@@ -1,0 +1,57 @@
+"""Episodes laid out one step to a row, as regression needs them."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from whyrl.arrays import Array
+from whyrl.episodes.data import Episodes
+
+
+@dataclass(frozen=True, eq=False)
+class Transitions:
+    """No row crosses the end of an episode."""
+
+    states: Array  # (n, variables)
+    actions: Array
+    rewards: Array
+    next_states: Array
+    terminated: Array  # the step ended the episode, and the time limit did not
+    timed_out: Array  # the step was the last that the time limit allows
+    explored: Array
+    episode: Array
+    step: Array
+
+    @classmethod
+    def of(cls, episodes: Episodes) -> Self:
+        episode = np.repeat(np.arange(len(episodes)), episodes.lengths)
+        rows = np.arange(len(episode))
+        step = rows - episodes.starts[episode]
+        timed_out = step + 1 == (episodes.time_limit or 0)
+        return cls(
+            states=episodes.observations[rows + episode],
+            actions=episodes.actions,
+            rewards=episodes.rewards,
+            next_states=episodes.observations[rows + episode + 1],
+            terminated=(step + 1 == episodes.lengths[episode]) & episodes.terminated[episode] & ~timed_out,
+            timed_out=timed_out,
+            explored=episodes.explored,
+            episode=episode,
+            step=step,
+        )
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def __getitem__(self, rows: Array | slice) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def sample(self, count: int, rng: np.random.Generator) -> Self:
+        """At most `count` rows, in their order."""
+        return self if len(self) <= count else self[np.sort(rng.choice(len(self), count, replace=False))]
+
+    @property
+    def follows(self) -> Array:
+        """(n,): whether each row is the step after the row above it."""
+        return np.r_[False, (np.diff(self.episode) == 0) & (np.diff(self.step) == 1)]

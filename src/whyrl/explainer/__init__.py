@@ -1,0 +1,1 @@
+"""Fit, ask, check, save and load: the object that users hold."""

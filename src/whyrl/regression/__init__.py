@@ -1,0 +1,1 @@
+"""Small function approximators that are stored as plain arrays and run on NumPy alone."""

@@ -1,0 +1,89 @@
+"""Going back to a recorded step, and trying something else from there."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from whyrl.agents.agent import Agent
+from whyrl.arrays import Array
+from whyrl.envs.spaces import Env, Spaces, layers
+from whyrl.episodes.data import Episode
+from whyrl.simulation.recording import MAX_STEPS, play
+
+
+@dataclass(frozen=True)
+class Simulator:
+    """An environment with an agent to act in it."""
+
+    env: Env
+    spaces: Spaces
+    agent: Agent
+    limit: int = MAX_STEPS
+
+    def replays(self, episode: Episode, step: int) -> bool:
+        """Whether the episode's seed and actions lead through the recorded observations, up to and including `step`."""
+        if episode.seed is None:
+            return False
+        with _global_randomness_kept():
+            again = play(self.env, self.spaces, self.agent, episode.seed, lambda t: episode.actions[t], step + 1)
+        return (
+            len(again) == step + 1
+            and np.allclose(again.observations, episode.observations[: step + 2], rtol=1e-5, atol=1e-7)
+            and np.allclose(again.rewards, episode.rewards[: step + 1], rtol=1e-5, atol=1e-7)
+        )
+
+    def branch(self, episode: Episode, step: int, action: Array, hold: int, luck: int | None = None) -> Episode:
+        """The rest of the episode when `action` is held from `step` for `hold` steps, and the agent then acts.
+
+        Branches with the same `luck` meet the same chance events. None keeps those of the recorded episode.
+        """
+        assert episode.seed is not None
+
+        # Box2D worlds cannot be copied, so every branch replays the episode from its seed.
+        def override(now: int) -> Array | None:
+            if now == step and luck is not None:
+                self._reseed(luck)
+            if now < step:
+                return episode.actions[now]
+            return action if now < step + hold else None
+
+        with _global_randomness_kept():
+            whole = play(self.env, self.spaces, self.agent, episode.seed, override, self.limit)
+        return replace(
+            whole,
+            observations=whole.observations[step:],
+            actions=whole.actions[step:],
+            rewards=whole.rewards[step:],
+            explored=whole.explored[step:],
+            seed=None,
+        )
+
+    def _reseed(self, luck: int) -> None:
+        """Give new draws to every generator within reach, since not every environment uses `np_random`."""
+        held = [value for layer in layers(self.env) for value in vars(layer).values()]
+        for index, generator in enumerate([np.random, random, *held]):
+            _seed_in_place(generator, [luck, index, 2])
+
+
+def _seed_in_place(generator: Any, entropy: list[int]) -> None:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = type(generator.bit_generator)(entropy).state
+    elif generator is np.random or isinstance(generator, np.random.RandomState):
+        generator.seed(entropy)
+    elif generator is random or isinstance(generator, random.Random):
+        generator.seed(str(entropy))
+
+
+@contextmanager
+def _global_randomness_kept() -> Iterator[None]:
+    """Asking a question must not change the random numbers that the caller's program draws next."""
+    numpy_state, python_state = np.random.get_state(), random.getstate()  # noqa: NPY002
+    try:
+        yield
+    finally:
+        np.random.set_state(numpy_state)  # noqa: NPY002
+        random.setstate(python_state)
