@@ -1,19 +1,35 @@
 """Progress bars on standard error."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
 
 
-def track(items: Sequence[Item], label: str, show: bool) -> Iterable[Item]:
-    """`items`, with a bar that fills as they are consumed if `show` is set."""
+@contextmanager
+def stages(count: int, show: bool) -> Iterator[Callable[[str], None]]:
+    """Gives a function to call, with a label, as each of `count` stages begins. Without a terminal, labels are lines."""
     if not show:
-        return items
-    from rich import console, progress
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
 
-    terminal = console.Console(stderr=True)
-    if not terminal.is_terminal:
-        terminal.print(f"{label}...")
-        return items
-    return progress.track(items, description=label, console=terminal, transient=True)
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("", total=count, completed=-1)
+
+        def begin(label: str) -> None:
+            if not console.is_terminal and label != bar.tasks[0].description:
+                console.print(f"{label}...")
+            bar.update(task, description=label, advance=1)
+
+        yield begin
+
+
+def track(items: Sequence[Item], label: str, show: bool) -> Iterator[Item]:
+    with stages(len(items), show) as begin:
+        for item in items:
+            begin(label)
+            yield item

@@ -1,7 +1,8 @@
 """The protocol that the rest of whyrl sees, and its implementations for callables and copied networks."""
 
+import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -32,13 +33,19 @@ class Agent:
                 f"The agent failed on an observation of the environment, so it may not fit it: {error!r}"
             ) from error
 
+    def seeing(self, spaces: Spaces) -> Self:
+        """The same agent, asked about rows of these spaces' variables."""
+        twin = copy.copy(self)
+        twin.spaces = spaces
+        return twin
+
     def reset(self) -> None:
         """Forget the episode so far."""
 
     def act(self, states: Array) -> Array:
         """The actions for rows of variables, as whyrl stores them."""
         spaces = self.spaces
-        return np.array([spaces.from_env_action(self(spaces.to_observation(row))) for row in states])
+        return np.array([spaces.from_env_action(self(seen)) for seen in spaces.to_observations(states)])
 
 
 class NetworkAgent(Agent):

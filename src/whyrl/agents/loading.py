@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
-from whyrl.agents.agent import Agent
+from whyrl.agents.agent import Agent, NetworkAgent
+from whyrl.agents.network import PolicyNetwork
 from whyrl.agents.normaliser import find_normaliser, from_wrapper, read_normaliser
 from whyrl.agents.sb3_policy import policy_agent
 from whyrl.agents.sb3_zip import misfit, read_policy
@@ -36,6 +37,8 @@ def load_agent(source: Any, env: Any, normaliser: PathLike | Literal[False] | No
     if hasattr(source, "get_vec_normalize_env"):
         own = from_wrapper(source.get_vec_normalize_env()) if normaliser is None else {}
         return policy_agent(source.policy, read_normaliser(normaliser) if normaliser else own, env, spaces)
+    if isinstance(source, PolicyNetwork):
+        return NetworkAgent(source, spaces)
     if callable(source):
         return Agent(source, spaces)
     raise WhyRLError(

@@ -18,24 +18,24 @@ from whyrl.errors import WhyRLError
 class PolicyAgent(Agent):
     def __init__(self, policy: Any, normaliser: Normaliser, env: Env, spaces: Spaces) -> None:
         super().__init__(self._step, spaces)
-        self._policy, self._normaliser, self._memory = policy, normaliser, None
+        self._policy, self._normaliser = policy, normaliser
+        self._memory: dict[str, Any] = {}  # Shared with the copies that `seeing` makes.
         masked = any(kind.__name__ == "MaskableActorCriticPolicy" for kind in type(policy).__mro__)
         self._masks = env.get_wrapper_attr("action_masks") if masked and env.has_wrapper_attr("action_masks") else None
         self.reactive = self._masks is None and not hasattr(policy, "lstm_actor")
 
     def reset(self) -> None:
-        self._memory = None
+        self._memory.clear()
 
     def _step(self, observation: Any) -> Any:
         masks = {"action_masks": self._masks()} if self._masks else {}
         seen = normalise(self._normaliser, observation)
-        action, self._memory = self._policy.predict(seen, state=self._memory, deterministic=True, **masks)
+        action, self._memory["state"] = self._policy.predict(seen, **self._memory, deterministic=True, **masks)
         return action.item() if action.ndim == 0 else action
 
     def act(self, states: Array) -> Array:
         space = self.spaces.observation_space
-        observations = [self.spaces.to_observation(row) for row in states]
-        batch = concatenate(space, observations, create_empty_array(space, len(states)))
+        batch = concatenate(space, self.spaces.to_observations(states), create_empty_array(space, len(states)))
         actions, _ = self._policy.predict(normalise(self._normaliser, batch), deterministic=True)
         return np.array([self.spaces.from_env_action(action) for action in actions])
 

@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from whyrl.arrays import Array
 from whyrl.episodes.actions import Actions, ContinuousActions, DiscreteActions
-from whyrl.episodes.data import check_names
+from whyrl.episodes.data import Episodes, check_names
 from whyrl.errors import WhyRLError
 
 Env = gym.Env[Any, Any]
@@ -57,11 +57,11 @@ class Spaces:
             return np.stack(np.unravel_index(observations, self._digits), axis=1).astype(float)
         return _flatten(self.observation_space, observations)
 
-    def to_observation(self, row: Array) -> Any:
-        """One observation, as the environment would give it."""
+    def to_observations(self, rows: Array) -> Sequence[Any]:
+        """Each row as the environment would give it."""
         if self._digits:
-            return int(np.ravel_multi_index(tuple(np.rint(row).astype(int)), self._digits, mode="clip"))
-        return _unflatten(self.observation_space, row)
+            return np.ravel_multi_index(tuple(np.rint(rows.T).astype(int)), self._digits, mode="clip").tolist()
+        return _unflatten(self.observation_space, rows)
 
     def to_env_action(self, action: Array | int) -> Any:
         space = self.action_space
@@ -92,6 +92,25 @@ def _known_names(env: Env) -> dict[str, Any]:
     if not kind.__module__.startswith("gymnasium.envs."):
         return {}
     return json.loads(resources.files(__package__).joinpath("names.json").read_bytes()).get(kind.__name__, {})
+
+
+class Outline(Env):
+    """Stands in for an environment of which only the spaces are known. It cannot be played."""
+
+    def __init__(self, observation_space: gym.Space[Any], action_space: gym.Space[Any]) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+
+    @classmethod
+    def of(cls, known: Spaces) -> "Outline":
+        return cls(known.observation_space, known.action_space)
+
+    @classmethod
+    def around(cls, episodes: Episodes) -> "Outline":
+        """For a log from an unknown environment, an observation is the vector of its variables."""
+        observations, actions = spaces.Box(-np.inf, np.inf, (len(episodes.variables),)), episodes.action_set
+        if isinstance(actions, DiscreteActions):
+            return cls(observations, spaces.Discrete(len(actions.names)))
+        return cls(observations, spaces.Box(*np.array([actions.low, actions.high], dtype=np.float32)))
 
 
 def layers(env: Env) -> list[Env]:
@@ -156,12 +175,12 @@ def _flatten(space: gym.Space[Any], observations: Sequence[Any]) -> Array:
     return np.array(observations, dtype=float).reshape(len(observations), -1)
 
 
-def _unflatten(space: gym.Space[Any], row: Array) -> Any:
+def _unflatten(space: gym.Space[Any], rows: Array) -> Sequence[Any]:
     if parts := _parts(space):
-        cuts = np.cumsum([len(_generic_names(part, "")) for part in parts.values()])[:-1]
-        values = [_unflatten(part, piece) for part, piece in zip(parts.values(), np.split(row, cuts), strict=True)]
-        return dict(zip(parts, values, strict=True)) if isinstance(space, spaces.Dict) else tuple(values)
+        pieces = np.split(rows, np.cumsum([len(_generic_names(part, "")) for part in parts.values()])[:-1], axis=1)
+        values = zip(*map(_unflatten, parts.values(), pieces), strict=True)
+        return [dict(zip(parts, own, strict=True)) for own in values] if isinstance(space, spaces.Dict) else [*values]
     if isinstance(space, spaces.Discrete):
-        return int(np.clip(np.rint(row[0]), space.start, space.start + space.n - 1))
-    assert space.dtype is not None
-    return (row if space.dtype.kind == "f" else np.rint(row)).astype(space.dtype).reshape(space.shape or ())
+        return np.clip(np.rint(rows[:, 0]), space.start, space.start + space.n - 1).astype(int).tolist()
+    assert space.dtype is not None and space.shape is not None
+    return list((rows if space.dtype.kind == "f" else np.rint(rows)).astype(space.dtype).reshape(-1, *space.shape))

@@ -1,6 +1,7 @@
 """What an agent can do: one of several named actions, or a vector of named controls."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,11 +38,15 @@ class DiscreteActions:
     def describe(self, action: Array) -> str:
         return self.plain(action)
 
+    def involved(self, action: Array) -> list[str]:
+        """The names that label this action's edges in the graph."""
+        return [self.plain(action)]
+
     def columns(self, actions: Array) -> Array:
         """(n, names): the actions as regression inputs."""
-        return np.eye(len(self.names))[actions]
+        return (actions == np.arange(len(self.names))[:, None]).T.astype(float)
 
-    def differ(self, actions: Array, other: Array) -> Array:
+    def differ(self, actions: Array, other: Array, share: float = CHANGED) -> Array:
         return actions != other
 
     def random(self, rng: np.random.Generator, count: int) -> Array:
@@ -60,7 +65,7 @@ class ContinuousActions:
     low: tuple[float, ...]
     high: tuple[float, ...]
 
-    @property
+    @cached_property
     def span(self) -> Array:
         return np.maximum(np.subtract(self.high, self.low), 1e-12)
 
@@ -85,12 +90,16 @@ class ContinuousActions:
     def describe(self, action: Array) -> str:
         return ", ".join(f"{name} {value:.2g}" for name, value in zip(self.names, action, strict=True))
 
+    def involved(self, action: Array) -> list[str]:
+        """The names that label this action's edges in the graph."""
+        return list(self.names)
+
     def columns(self, actions: Array) -> Array:
         """(n, names): the actions as regression inputs, from -1 to 1."""
         return 2 * (actions - np.asarray(self.low)) / self.span - 1
 
-    def differ(self, actions: Array, other: Array) -> Array:
-        return np.asarray((np.abs(actions - other) >= CHANGED * self.span).any(axis=-1))
+    def differ(self, actions: Array, other: Array, share: float = CHANGED) -> Array:
+        return np.asarray((np.abs(actions - other) >= share * self.span).any(axis=-1))
 
     def random(self, rng: np.random.Generator, count: int) -> Array:
         return rng.uniform(self.low, self.high, size=(count, len(self.names)))

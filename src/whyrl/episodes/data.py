@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, overload
 
@@ -48,6 +48,8 @@ class Episodes:
     seeds: Array  # -1 where unknown
     time_limit: int | None = None
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # words for a variable's values 0, 1, ...
+    numbered: bool = True  # false if a log named its actions without giving their numbers
+    origin: Any = field(default=None, metadata={"stored": False})  # the spaces that they were just recorded in
 
     def __post_init__(self) -> None:
         check_names(self.variables, self.action_set.names)
@@ -92,11 +94,9 @@ class Episodes:
             action_set=self.action_set,
             time_limit=self.time_limit,
             labels=self.labels,
+            numbered=self.numbered,
+            origin=self.origin,
         )
-
-    def renamed(self, action_set: Actions, actions: Array) -> "Episodes":
-        """The same episodes, with their actions written in another way."""
-        return replace(self, action_set=action_set, actions=actions)
 
     @cached_property
     def starts(self) -> Array:

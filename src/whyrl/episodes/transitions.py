@@ -51,6 +51,13 @@ class Transitions:
         """At most `count` rows, in their order."""
         return self if len(self) <= count else self[np.sort(rng.choice(len(self), count, replace=False))]
 
+    def sample_runs(self, count: int, rng: np.random.Generator, run: int = 4) -> Self:
+        """At most `count` rows, in short runs of consecutive ones."""
+        if len(self) <= count:
+            return self
+        firsts = run * np.sort(rng.choice(len(self) // run, count // run, replace=False))
+        return self[(firsts[:, None] + np.arange(run)).ravel()]
+
     @property
     def follows(self) -> Array:
         """(n,): whether each row is the step after the row above it."""

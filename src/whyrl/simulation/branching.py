@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ class Simulator:
         """Whether the episode's seed and actions lead through the recorded observations, up to and including `step`."""
         if episode.seed is None:
             return False
-        with _global_randomness_kept():
+        with global_randomness_kept():
             again = play(self.env, self.spaces, self.agent, episode.seed, lambda t: episode.actions[t], step + 1)
         return (
             len(again) == step + 1
@@ -41,18 +42,8 @@ class Simulator:
 
         Branches with the same `luck` meet the same chance events. None keeps those of the recorded episode.
         """
-        assert episode.seed is not None
-
-        # Box2D worlds cannot be copied, so every branch replays the episode from its seed.
-        def override(now: int) -> Array | None:
-            if now == step and luck is not None:
-                self._reseed(luck)
-            if now < step:
-                return episode.actions[now]
-            return action if now < step + hold else None
-
-        with _global_randomness_kept():
-            whole = play(self.env, self.spaces, self.agent, episode.seed, override, self.limit)
+        with global_randomness_kept():
+            whole = self._play(episode, step, action, hold, luck)
         return replace(
             whole,
             observations=whole.observations[step:],
@@ -62,24 +53,67 @@ class Simulator:
             seed=None,
         )
 
-    def _reseed(self, luck: int) -> None:
-        """Give new draws to every generator within reach, since not every environment uses `np_random`."""
+    def _play(self, episode: Episode, step: int, action: Array, hold: int, luck: int | None) -> Episode:
+        """Box2D worlds cannot be copied, so every branch replays the episode from its seed."""
+        assert episode.seed is not None
+
+        def override(now: int) -> Array | None:
+            if now == step and luck is not None:
+                self._reseed(luck)
+            if now < step:
+                return episode.actions[now]
+            return action if now < step + hold else None
+
+        return play(self.env, self.spaces, self.agent, episode.seed, override, self.limit)
+
+    def meets_chance(self, episode: Episode, step: int, action: Array, hold: int) -> bool:
+        """Whether anything in this branch is drawn at random, however seldom the draw changes the outcome."""
+        with global_randomness_kept():
+            first = self._play(episode, step, action, hold, luck=0)
+            used = self._generator_states()
+            self._reseed(0)
+            if used != self._generator_states():
+                return True
+            # An agent may have a generator of its own, out of our reach.
+            return not np.array_equal(first.actions, self._play(episode, step, action, hold, luck=0).actions)
+
+    def _generators(self) -> list[Any]:
+        """Every generator within reach, since not every environment draws from `np_random`."""
         held = [value for layer in layers(self.env) for value in vars(layer).values()]
-        for index, generator in enumerate([np.random, random, *held]):
+        held += [inner for value in held if not isinstance(value, ModuleType) for inner in _attributes(value)]
+        kinds = np.random.Generator | np.random.RandomState | random.Random
+        return [np.random, random, *{id(value): value for value in held if isinstance(value, kinds)}.values()]
+
+    def _generator_states(self) -> list[str]:
+        return [repr(_state_of(generator)) for generator in self._generators()]
+
+    def _reseed(self, luck: int) -> None:
+        for index, generator in enumerate(self._generators()):
             _seed_in_place(generator, [luck, index, 2])
+
+
+def _attributes(value: Any) -> list[Any]:
+    return list(getattr(value, "__dict__", {}).values())
+
+
+def _state_of(generator: Any) -> Any:
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    if hasattr(generator, "getstate"):
+        return generator.getstate()
+    _, key, *position = generator.get_state()
+    return key.tolist(), position
 
 
 def _seed_in_place(generator: Any, entropy: list[int]) -> None:
     if isinstance(generator, np.random.Generator):
         generator.bit_generator.state = type(generator.bit_generator)(entropy).state
-    elif generator is np.random or isinstance(generator, np.random.RandomState):
-        generator.seed(entropy)
-    elif generator is random or isinstance(generator, random.Random):
-        generator.seed(str(entropy))
+    else:
+        generator.seed(str(entropy) if hasattr(generator, "getstate") else entropy)
 
 
 @contextmanager
-def _global_randomness_kept() -> Iterator[None]:
+def global_randomness_kept() -> Iterator[None]:
     """Asking a question must not change the random numbers that the caller's program draws next."""
     numpy_state, python_state = np.random.get_state(), random.getstate()  # noqa: NPY002
     try:

@@ -60,6 +60,7 @@ def record(
         action_set=spaces.action_set,
         time_limit=spaces.time_limit,
         labels=spaces.labels,
+        origin=spaces,
     )
 
 

@@ -1,0 +1,133 @@
+"""How far a model can be trusted, in plain language."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from whyrl.episodes.actions import DiscreteActions
+from whyrl.episodes.transitions import Transitions
+from whyrl.explainer.inquiry import Inquiry
+from whyrl.explainer.results import Check, Entry
+from whyrl.explainer.wording import listing, number, paragraph
+from whyrl.influence.diagnostics import Diagnosis
+from whyrl.progress import track
+from whyrl.simulation.branching import global_randomness_kept
+from whyrl.simulation.probing import fresh_seed
+from whyrl.simulation.recording import play
+
+_HIDDEN = 0.1  # The share of an error that the past must explain for it to be a sign of hidden state.
+
+
+def run_check(inquiry: Inquiry, questions: int, progress: bool) -> Check:
+    model = inquiry.knowledge.model
+    rng = np.random.default_rng([inquiry.knowledge.seed, 5])
+    overlap = _overlap(inquiry, rng)
+    hidden = [each.variable for each in model.diagnoses if each.hidden > _HIDDEN]
+    verdicts = _test_verdicts(inquiry, questions, rng, progress) if inquiry.simulator and questions else None
+    sections = [
+        paragraph("Equations, on held-out steps:", [_equation_line(each) for each in model.diagnoses]),
+        paragraph("Other actions:", [_overlap_line(overlap)]),
+        paragraph("Hidden state:", [_hidden_line(hidden, model.blind_to)]),
+        paragraph("The agent's choices:", [_surrogate_line(inquiry)]),
+        paragraph("Verdicts:", [_verdict_line(verdicts)]),
+    ]
+    if model.graph.contradictions:
+        sections.append(paragraph("The graph file:", model.graph.contradictions))
+    return Check(
+        text="\n".join(sections),
+        equations=[{"variable": d.variable, "error": d.error, "relative_error": d.relative_error} for d in model.diagnoses],
+        overlap=overlap,
+        hidden_state=hidden,
+        surrogate_agreement=model.surrogate.agreement,
+        contradictions=model.graph.contradictions,
+        verdicts=verdicts,
+    )
+
+
+def _overlap(inquiry: Inquiry, rng: np.random.Generator) -> dict[str, float]:
+    """For each action, the share of the steps without it at which the model has evidence on what it would do."""
+    episodes, action_set = inquiry.knowledge.episodes, inquiry.knowledge.episodes.action_set
+    steps = Transitions.of(episodes).sample(300, rng)
+    if isinstance(action_set, DiscreteActions):
+        foils = np.arange(len(action_set.names))
+    else:
+        foils = action_set.alternatives(np.add(action_set.low, action_set.high) / 2)
+    shares = {}
+    for foil in foils:
+        states = steps.states[action_set.differ(steps.actions, foil)]
+        shares[action_set.describe(foil)] = float(inquiry.knowledge.model.has_tried(states, foil).mean()) if len(states) else 1.0
+    return shares
+
+
+def _test_verdicts(inquiry: Inquiry, questions: int, rng: np.random.Generator, progress: bool) -> Entry:
+    """Put the same questions, about fresh episodes, to the model and to the simulator."""
+    knowledge, simulator = inquiry.knowledge, inquiry.simulator
+    assert simulator is not None
+    action_set = knowledge.episodes.action_set
+    counts = dict.fromkeys(("asked", "resolved", "given", "right", "intervals", "covered"), 0)
+    for index in track(range(questions), "Testing verdicts in the simulator", progress):
+        with global_randomness_kept():
+            episode = play(simulator.env, simulator.spaces, simulator.agent, fresh_seed(rng), lambda _: None, simulator.limit)
+        fresh = replace(inquiry, knowledge=replace(knowledge, episodes=knowledge.episodes.with_episodes([episode])))
+        situation = fresh.recorded(0, rng.integers(len(episode)))
+        if not len(foils := action_set.alternatives(situation.action)):
+            continue
+        question = situation, np.asarray(rng.choice(foils)), (1, 10)[index % 2]
+        truth, said = (fresh.compare(*question, simulate, 1.0, knowledge.tolerance) for simulate in (None, False))
+        counts["asked"] += 1
+        if truth.source == "simulator" and truth.gap.verdict != "unknown":
+            counts["resolved"] += 1
+            counts["given"] += said.gap.verdict != "unknown"
+            counts["right"] += said.gap.verdict == truth.gap.verdict
+            if said.gap.low is not None and said.gap.high is not None and truth.gap.estimate is not None:
+                counts["intervals"] += 1
+                counts["covered"] += bool(said.gap.low <= truth.gap.estimate <= said.gap.high)
+    return counts
+
+
+def _equation_line(diagnosis: Diagnosis) -> str:
+    share = diagnosis.relative_error
+    if share < 1e-3:
+        return f"{diagnosis.variable}: exact."
+    grade = "good" if share < 0.1 else "rough" if share < 0.5 else "poor"
+    cause = ", mostly chance" if diagnosis.noisy and diagnosis.hidden <= _HIDDEN else ""
+    error = f"off by {number(diagnosis.error, 2)} on average, {number(100 * share, 2)}% of a blind guess's error"
+    return f"{diagnosis.variable}: {grade}; {error}{cause}."
+
+
+def _overlap_line(overlap: dict[str, float]) -> str:
+    thin = [f"{name} ({share:.0%})" for name, share in overlap.items() if share < 0.8]
+    if not thin:
+        return f"Every action was tried in states like at least {min(overlap.values()):.0%} of the recorded ones."
+    return (
+        f"Few of the recorded states have evidence on {listing(thin, most=5)}; elsewhere a why-not is unknown. "
+        "Record with some random actions, or fit with the environment."
+    )
+
+
+def _hidden_line(hidden: list[str], blind: list[str]) -> str:
+    if not hidden:
+        return "No sign of it: earlier steps do not help to predict the next."
+    effect = "So much is missing that the model gives no verdicts." if blind else "The effect is small enough to go on."
+    return f"Earlier steps help to predict {listing(hidden, most=5)}, so the variables leave something out. {effect}"
+
+
+def _surrogate_line(inquiry: Inquiry) -> str:
+    surrogate = inquiry.knowledge.model.surrogate
+    score = f"{surrogate.agreement:.1%} of held-out choices (the most usual action: {surrogate.baseline:.0%})"
+    if inquiry.knows_agent:
+        return f"Deciding variables come from the agent itself. A surrogate would agree with {score}."
+    use = "Deciding variables come from it." if surrogate.informative else "That is too few to name deciding variables."
+    return f"A surrogate agrees with {score}. {use}"
+
+
+def _verdict_line(counts: Entry | None) -> str:
+    if counts is None:
+        return "Not tested. Give the environment and the agent to test them in the simulator."
+    if not counts["resolved"]:
+        return f"The simulator could settle none of {counts['asked']} questions, so nothing was tested."
+    return (
+        f"The simulator settled {counts['resolved']} of {counts['asked']} fresh questions. The model gave a verdict on "
+        f"{counts['given']}, and {counts['right']} of those held. Its 90% interval held the truth in "
+        f"{counts['covered']} of {counts['intervals']}."
+    )

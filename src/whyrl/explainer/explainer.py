@@ -1,0 +1,132 @@
+"""The object that users hold."""
+
+from typing import Any
+
+from whyrl.agents.agent import Agent
+from whyrl.envs.spaces import Env, Spaces
+from whyrl.episodes.data import Episodes
+from whyrl.errors import WhyRLError, find_name, whole_number
+from whyrl.explainer import matching
+from whyrl.explainer.checking import run_check
+from whyrl.explainer.inquiry import Inquiry, Situation
+from whyrl.explainer.knowledge import Knowledge
+from whyrl.explainer.model_file import read_model, write_model
+from whyrl.explainer.moments import find_moments
+from whyrl.explainer.questions import answer_rules, answer_why, answer_why_not
+from whyrl.explainer.results import Check, Moments, Rules, Why, WhyNot
+from whyrl.explainer.sentences import STYLES
+from whyrl.files import PathLike
+from whyrl.influence.graph import InfluenceGraph
+
+MAX_HOLD = 1000
+
+
+class Explainer:
+    """Answers questions about an agent. `whyrl.fit` and `whyrl.load` make one."""
+
+    def __init__(self, knowledge: Knowledge, env: Env | None, spaces: Spaces | None, agent: Agent | None) -> None:
+        episodes = knowledge.episodes
+        simulator = matching.simulator_for(episodes, env, spaces, agent) if env and spaces and agent else None
+        askable = agent if agent and matching.can_be_asked(agent, episodes) else None
+        self._inquiry = Inquiry(knowledge, askable, simulator)
+        self._knowledge, self._spaces = knowledge, spaces or (agent.spaces if agent else episodes.origin)
+
+    @property
+    def episodes(self) -> Episodes:
+        return self._knowledge.episodes
+
+    @property
+    def graph(self) -> InfluenceGraph:
+        return self._knowledge.model.graph
+
+    def why(
+        self,
+        episode: int | None = None,
+        step: int | None = None,
+        *,
+        observation: Any = None,
+        style: str | None = None,
+        simulate: bool | None = False,
+    ) -> Why:
+        """Why the action taken at a recorded step, or the one that the agent would take on `observation`?
+
+        The action is judged against the agent's nearest other choice, by the model unless `simulate` is set.
+        """
+        return answer_why(self._inquiry, self._situation(episode, step, observation), _style(style), simulate)
+
+    def why_not(
+        self,
+        action: Any,
+        episode: int | None = None,
+        step: int | None = None,
+        hold: int = 1,
+        simulate: bool | None = None,
+        *,
+        observation: Any = None,
+        style: str | None = None,
+        gamma: float = 1.0,
+        tolerance: float | None = None,
+    ) -> WhyNot:
+        """Why not `action` (a name, an index or a vector), held for `hold` steps?
+
+        `simulate=False` answers from the model alone; the default uses the simulator when there is one. With
+        `observation`, `step` says how much of the time limit is used up, and is 0 by default.
+        """
+        foil, situation = self.episodes.action_set.parse(action), self._situation(episode, step, observation)
+        if whole_number("hold", hold, least=1) > MAX_HOLD:
+            raise WhyRLError(f"hold is at most {MAX_HOLD:,} steps, not {hold:,}.")
+        if not 0 < (gamma := 1.0 if gamma is None else gamma) <= 1:
+            raise WhyRLError(f"gamma is above 0 and at most 1, not {gamma}.")
+        tolerance = self._knowledge.tolerance if tolerance is None else checked_tolerance(tolerance)
+        return answer_why_not(self._inquiry, situation, foil, int(hold), _style(style), simulate, gamma, tolerance)
+
+    def moments(self, count: int = 5, *, simulate: bool | None = None, progress: bool = False) -> Moments:
+        """The decisions that mattered most, and the likely mistakes: up to `count` of each."""
+        return find_moments(self._inquiry, whole_number("count", count, least=1), simulate, progress)
+
+    def rules(self) -> Rules:
+        """The whole policy as a few rules."""
+        return answer_rules(self._knowledge)
+
+    def check(self, questions: int = 30, *, progress: bool = False) -> Check:
+        """How far the model can be trusted. With a simulator, its verdicts are tested on `questions` fresh steps."""
+        return run_check(self._inquiry, whole_number("questions", questions), progress)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model and its episodes to one file, which holds no code."""
+        write_model(self._knowledge, path)
+
+    def _situation(self, episode: int | None, step: int | None, observation: Any) -> Situation:
+        if observation is None:
+            if episode is None or step is None:
+                raise WhyRLError("Give an episode and a step, or an observation.")
+            return self._inquiry.recorded(episode, step)
+        if episode is not None:
+            raise WhyRLError("Give an episode or an observation, not both.")
+        state = self._inquiry.state_from(observation, self._spaces.to_rows if self._spaces else None)
+        return self._inquiry.imagined(state, step or 0)
+
+    def __repr__(self) -> str:
+        return f"An explainer of {self.episodes!r}"
+
+
+def checked_tolerance(tolerance: float) -> float:
+    if not 0 <= tolerance < float("inf"):
+        raise WhyRLError(f"tolerance is a return of 0 or more, not {tolerance}.")
+    return float(tolerance)
+
+
+def _style(style: str | None) -> str:
+    return STYLES[find_name("style", style or "default", STYLES)]
+
+
+def load(path: PathLike, env: Any = None, agent: Any = None) -> Explainer:
+    """A saved explainer, episodes included. With `env` and `agent`, its verdicts are checked in the simulator."""
+    knowledge = read_model(path)
+    stored = knowledge.network if env is not None else None
+    env, spaces, player = matching.connect(knowledge.episodes, env, stored if agent is None else agent)
+    if spaces:
+        matching.check_order(knowledge.episodes, spaces)
+    if agent is not None and player:
+        matching.departure_share(player, knowledge.episodes)
+    return Explainer(knowledge, env, spaces, player)

@@ -1,0 +1,159 @@
+"""From episodes, and whatever else the user has, to an `Explainer`."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from whyrl.agents.agent import Agent
+from whyrl.envs.spaces import MAX_VARIABLES, Env, Spaces
+from whyrl.episodes.data import Episodes
+from whyrl.episodes.transitions import Transitions
+from whyrl.errors import WhyRLError, WhyRLWarning, find_name, whole_number
+from whyrl.explainer import matching
+from whyrl.explainer.explainer import Explainer, checked_tolerance
+from whyrl.explainer.graph_file import read_graph
+from whyrl.explainer.knowledge import Knowledge
+from whyrl.influence.diagnostics import diagnose
+from whyrl.influence.fitting import fit_equations
+from whyrl.influence.frame import Frame
+from whyrl.influence.model import InfluenceModel
+from whyrl.influence.rules import summarise
+from whyrl.influence.support import Support
+from whyrl.influence.surrogate import Surrogate
+from whyrl.influence.value import Value
+from whyrl.progress import stages
+from whyrl.simulation.probing import probe
+
+METHODS = ("default", "paper")
+TOLERANCE = 0.05
+MAX_STEPS_USED = 300_000
+"""Longer logs are sampled down to this: the models are small, and gain nothing from more."""
+
+
+def fit(
+    episodes: Episodes,
+    env: Any = None,
+    agent: Any = None,
+    graph: Any = None,
+    hindsight: bool = False,
+    method: str = "default",
+    seed: int = 0,
+    *,
+    learner: Any = None,
+    tolerance: float | None = None,
+    probes: int | None = None,
+    progress: bool = False,
+) -> Explainer:
+    """Learn an action influence model from the episodes.
+
+    With `env`, about `probes` more steps are played to see what untried actions do. With `agent`, answers come from the
+    agent itself and not from a surrogate. With both, verdicts are checked in the simulator. `graph` is a YAML file, its
+    content as a dict, or another explainer's graph. `method="paper"` fits one regressor per variable and action:
+    `learner`, which is "linear" (the default there), "tree", "mlp" or a scikit-learn regressor.
+    """
+    if not isinstance(episodes, Episodes):
+        raise WhyRLError(f"fit takes what record or read_episodes returns, not a {type(episodes).__name__}.")
+    if hindsight:
+        raise WhyRLError("This version of whyrl has no explanatory world model. Leave out hindsight.")
+    if find_name("method", method, METHODS) and learner is None:
+        learner = "linear"
+    tolerance = checked_tolerance(TOLERANCE * np.abs(episodes.returns).mean() if tolerance is None else tolerance)
+    _check_size(episodes)
+    rng = np.random.default_rng(whole_number("seed", seed))
+    env, spaces, player = matching.connect(episodes, env, agent)
+    if known := spaces or (player.spaces if isinstance(agent, Agent) and player else None):
+        episodes = matching.aligned(episodes, known)
+    episodes = replace(episodes, time_limit=_time_limit(episodes))
+    declared = None if graph is None else read_graph(graph, episodes.variables, episodes.action_set.names)
+    budget = int(np.clip(len(episodes.rewards) * 4, 10_000, 60_000)) if probes is None else whole_number("probes", probes)
+
+    # The matrices are small, and a second thread costs more in waking than it saves.
+    with threadpool_limits(1), stages(5, progress) as begin:
+        begin("Trying other actions" if env and budget else "Reading the episodes")
+        used = _mark_departures(_thinned(episodes, rng), player)
+        if env and spaces and budget:
+            used = _with_probes(used, env, spaces, player, budget, rng)
+        model = _learn(used, declared, learner, rng, begin)
+    for note in model.graph.contradictions:
+        warnings.warn(note, WhyRLWarning, stacklevel=2)
+    knowledge = Knowledge(
+        episodes=episodes,
+        model=model,
+        network=player.network if player else None,
+        tolerance=tolerance,
+        seed=int(seed),
+    )
+    return Explainer(knowledge, env, spaces, player)
+
+
+def _check_size(episodes: Episodes) -> None:
+    steps, count = len(episodes.rewards), len(episodes.variables)
+    if count > MAX_VARIABLES:
+        raise WhyRLError(f"The episodes have {count:,} variables. whyrl takes at most {MAX_VARIABLES:,}.")
+    if steps < (needed := max(50, 5 * (count + len(episodes.action_set.names)))):
+        raise WhyRLError(f"Too little data: {steps} steps, where at least {needed} are needed. Record more episodes.")
+    if not np.ptp(episodes.observations, axis=0).any():
+        raise WhyRLError("No variable ever changes in these episodes, so there is nothing to explain an action by.")
+
+
+def _time_limit(episodes: Episodes) -> int | None:
+    """A length that (nearly) every episode has is a limit, even if the environment calls it termination."""
+    longest = episodes.lengths == episodes.lengths.max()
+    fixed = longest.sum() >= 5 and longest.mean() >= 0.9
+    cut_off = episodes.time_limit is None and (longest & episodes.truncated).sum() >= min(2, len(episodes))
+    return int(episodes.lengths.max()) if fixed or cut_off else episodes.time_limit
+
+
+def _thinned(episodes: Episodes, rng: np.random.Generator) -> Episodes:
+    order = rng.permutation(len(episodes))
+    kept = np.sort(order[: np.searchsorted(np.cumsum(episodes.lengths[order]), MAX_STEPS_USED) + 1])
+    return episodes if len(kept) == len(episodes) else episodes.with_episodes(episodes[int(i)] for i in kept)
+
+
+def _mark_departures(episodes: Episodes, agent: Agent | None) -> Episodes:
+    """Steps that the agent would not have taken count as exploration, whether or not the log says so."""
+    if agent is None or matching.departure_share(agent, episodes) < 0.01:
+        return episodes
+    others = matching.departures(agent, episodes, np.arange(len(episodes.rewards)))
+    return replace(episodes, explored=episodes.explored | others)
+
+
+def _with_probes(
+    episodes: Episodes, env: Env, spaces: Spaces, agent: Agent | None, budget: int, rng: np.random.Generator
+) -> Episodes:
+    player = agent
+    if player is None:
+        steps = Transitions.of(episodes)
+        surrogate = Surrogate.of(Frame.of(episodes), steps, steps, rng)
+        player = Agent(lambda seen: spaces.to_env_action(surrogate(spaces.to_rows([seen]), rng.random(1))[0]), spaces)
+    extra = probe(matching.simulator_for(episodes, env, spaces, player), float(np.median(episodes.lengths)), budget, rng)
+    if agent is None:  # A surrogate's steps show the dynamics, but say nothing about the agent.
+        extra = [replace(episode, explored=np.ones_like(episode.explored)) for episode in extra]
+    return episodes.with_episodes([*episodes, *extra])
+
+
+def _split(steps: Transitions, rng: np.random.Generator) -> tuple[Transitions, Transitions]:
+    """Hold out every seventh episode. Few or very long episodes are first cut into pieces."""
+    longest = len(steps) // 14 + 1 if steps.episode[-1] < 13 else 5000
+    piece = np.cumsum(steps.step % min(longest, 5000) == 0) - 1
+    kept = (rng.random(piece[-1] + 1) < 1.2 * MAX_STEPS_USED / len(steps))[piece]
+    return steps[kept & (piece % 7 != 3)], steps[kept & (piece % 7 == 3)]
+
+
+def _learn(
+    episodes: Episodes, declared: Any, learner: Any, rng: np.random.Generator, begin: Callable[[str], None]
+) -> InfluenceModel:
+    frame, (training, held_out) = Frame.of(episodes), _split(Transitions.of(episodes), rng)
+    begin("Finding the graph and its equations")
+    graph, equations = fit_equations(frame, training, held_out, rng, declared, learner)
+    begin("Learning the agent's choices")
+    surrogate, rules = Surrogate.of(frame, training, held_out, rng), summarise(frame, training, held_out, rng)
+    begin("Learning what states are worth")
+    value = Value.of(frame, training, episodes.time_limit, rng)
+    begin("Scoring on held-out episodes")
+    support = Support.of(frame, training, held_out, rng)
+    return InfluenceModel(graph, equations, support, value, surrogate, diagnose(equations, held_out[:20_000]), rules)

@@ -1,0 +1,110 @@
+"""The editable YAML file that states a graph, or part of one."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from whyrl.episodes.data import REWARD, TERMINATED
+from whyrl.errors import WhyRLError, find_name
+from whyrl.files import PathLike, existing, replacing
+from whyrl.influence.graph import Declared, Edge, InfluenceGraph
+
+VERSION = 1
+MAX_BYTES = 2**24
+_HEADER = """\
+# An action influence graph. Edit it, and pass it to fit.
+# edges:    a source bears on its target one step later; under every action unless `actions` lists some.
+# heads:    what each action bears on directly.
+# goals:    where causal chains end.
+# discover: the targets whose other parents should be found in the data, or "all".
+# forbid:   edges that discovery must not add.
+"""
+
+
+def graph_document(graph: InfluenceGraph) -> dict[str, Any]:
+    edges = [
+        {"source": edge.source, "target": edge.target}
+        | ({"actions": list(edge.actions)} if len(edge.actions) < len(graph.actions) else {})
+        for edge in graph.links
+    ]
+    return {"version": VERSION, "edges": edges, "heads": graph.heads, "goals": list(graph.goals), "discover": [], "forbid": []}
+
+
+def write_graph(graph: InfluenceGraph, path: PathLike) -> None:
+    import yaml
+
+    body = yaml.safe_dump(graph_document(graph), sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
+    with replacing(path) as draft:
+        draft.write_text(_HEADER + body, encoding="utf-8")
+
+
+def read_graph(source: Any, variables: Sequence[str], actions: Sequence[str]) -> Declared:
+    """`source` is a file, its content as a dict, or a graph. Its names are checked against the episodes'."""
+    from pydantic import BaseModel, Field, ValidationError
+
+    class Pair(BaseModel, extra="forbid", coerce_numbers_to_str=True):
+        source: str
+        target: str
+
+    class Link(Pair):
+        actions: list[str] | str = Field(default_factory=list)
+        delay: Literal[1, "1"] = 1
+
+    class Document(BaseModel, extra="forbid"):
+        version: Literal[1, "1"] = 1
+        edges: list[Link] = Field(default_factory=list)
+        heads: dict[str, list[str]] | None = None
+        goals: list[str] | None = None
+        discover: list[str] | Literal["all"] = Field(default_factory=list)
+        forbid: list[Pair] = Field(default_factory=list)
+
+    where = f"The graph file {source}" if isinstance(source, str | os.PathLike) else "The graph"
+    try:
+        document = Document.model_validate(_content(source))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ", ".join(f"entry {part + 1}" if isinstance(part, int) else part for part in fault["loc"]) or "its top"
+        raise WhyRLError(f"{where} is wrong at {place}: {fault['msg']}. `whyrl graph -o` writes an example.") from None
+
+    nodes = [*variables, REWARD, TERMINATED]
+
+    def known(kind: str, names: Sequence[str], among: Sequence[str]) -> list[str]:
+        try:
+            return [among[find_name(kind, name, among)] for name in names]
+        except WhyRLError as error:
+            raise WhyRLError(f"{where} does not fit the episodes. {error}") from None
+
+    def ends(pair: Pair) -> tuple[str, str]:
+        return known("variable", [pair.source], variables)[0], known("variable", [pair.target], nodes)[0]
+
+    def labels(link: Link) -> tuple[str, ...]:
+        return tuple(known("action", [link.actions] if isinstance(link.actions, str) else link.actions, actions))
+
+    heads = {known("action", [a], actions)[0]: known("variable", own, nodes) for a, own in (document.heads or {}).items()}
+    return Declared(
+        edges=[Edge(*ends(link), labels(link)) for link in document.edges],
+        heads=None if document.heads is None else heads,
+        goals=known("variable", document.goals or [], nodes) or None,
+        open=nodes if document.discover == "all" else known("variable", document.discover, nodes),
+        forbidden=[ends(pair) for pair in document.forbid],
+    )
+
+
+def _content(source: Any) -> Any:
+    if isinstance(source, InfluenceGraph):
+        return graph_document(source)
+    if isinstance(source, Mapping):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise WhyRLError(f"graph is a YAML file, a dict or another explainer's graph, not a {type(source).__name__}.")
+    import yaml
+
+    path = existing(source, "graph file")
+    if path.stat().st_size > MAX_BYTES:
+        raise WhyRLError(f"The graph file {source} is larger than the limit of {MAX_BYTES // 2**20} MiB.")
+    try:
+        # This loader builds only text, lists and maps, so an action named `no` or `on` keeps its name.
+        document = yaml.load(path.read_bytes(), Loader=yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise WhyRLError(f"The graph file {source} is not valid YAML: {error}") from None
+    return {key: value for key, value in document.items() if value != ""} if isinstance(document, dict) else document

@@ -1,0 +1,127 @@
+"""The model file: a zip of one JSON document and one safetensors file. Nothing that it names is ever imported."""
+
+import dataclasses
+import json
+import zipfile
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from whyrl.agents.network import PolicyNetwork
+from whyrl.agents.normaliser import Scaling
+from whyrl.arrays import Array
+from whyrl.episodes.actions import ContinuousActions, DiscreteActions
+from whyrl.episodes.data import Episodes, check_names
+from whyrl.errors import WhyRLError
+from whyrl.explainer.inquiry import Inquiry
+from whyrl.explainer.knowledge import Knowledge
+from whyrl.files import PathLike, existing, replacing
+from whyrl.influence import diagnostics, equations, frame, graph, learners, mechanisms, model, rules
+from whyrl.influence.support import Support
+from whyrl.influence.surrogate import Surrogate
+from whyrl.influence.value import Value
+from whyrl.regression.networks import Networks
+from whyrl.regression.polynomial import Polynomial
+from whyrl.regression.tree import Tree
+
+VERSION = 1
+"""Renaming a class below, or a field of one, changes the format: raise this, and migrate the old one on reading."""
+
+MAX_BYTES = {"model.json": 2**28, "arrays.safetensors": 2**32}
+
+_KINDS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        *(Knowledge, Episodes, DiscreteActions, ContinuousActions, PolicyNetwork, Scaling, Networks, Polynomial, Tree),
+        *(model.InfluenceModel, graph.InfluenceGraph, graph.Edge, frame.Frame, equations.Equations, equations.Equation),
+        *(mechanisms.Parents, mechanisms.Smooth, mechanisms.Table, mechanisms.Boundary),
+        *(learners.PerAction, learners.Regression, Support, Surrogate, Value, diagnostics.Diagnosis, rules.Rule),
+    )
+}
+
+
+def write_model(knowledge: Knowledge, path: PathLike) -> None:
+    arrays: dict[str, Array] = {}
+    document = json.dumps({"format": "whyrl", "version": VERSION, "content": _encode(knowledge, arrays)})
+    members = {"model.json": document.encode(), "arrays.safetensors": safetensors.numpy.save(arrays)}
+    _check_sizes({name: len(content) for name, content in members.items()}, "This model")
+    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content)  # Without a date, equal models are equal files.
+
+
+def read_model(path: PathLike) -> Knowledge:
+    source = existing(path, "model file")
+    try:
+        with zipfile.ZipFile(source) as archive:
+            _check_sizes({name: archive.getinfo(name).file_size for name in MAX_BYTES}, str(path))
+            document = json.loads(archive.read("model.json"))
+            if document["version"] > VERSION:
+                raise _Refused(f"{path} has format version {document['version']}, from a later whyrl. Upgrade whyrl.")
+            knowledge = _decode(document["content"], safetensors.numpy.load(archive.read("arrays.safetensors")))
+        _try_out(knowledge)
+    except _Refused:
+        raise
+    except Exception as error:  # A damaged file can fail in any way.
+        raise WhyRLError(f"{path} is damaged, or is not a whyrl model ({error!r:.200}). Fit it again.") from error
+    return knowledge
+
+
+class _Refused(WhyRLError):
+    """A file that may be whole, but that this whyrl will not open."""
+
+
+def _check_sizes(sizes: dict[str, int], what: str) -> None:
+    for name, size in sizes.items():
+        if size > MAX_BYTES[name]:
+            raise _Refused(f"{what} is too large: {name} takes {size:,} bytes, and the limit is {MAX_BYTES[name]:,}.")
+
+
+def _try_out(knowledge: Knowledge) -> None:
+    """Run each part once, so that parts which do not fit together fail now and not in the middle of a question."""
+    episodes, fitted = knowledge.episodes, knowledge.model
+    check_names(fitted.graph.variables, fitted.graph.actions)
+    if len(episodes.observations) != episodes.lengths.sum() + len(episodes) or episodes.lengths.min() < 1:
+        raise ValueError("the episodes' lengths do not match their observations")
+    situation = Inquiry(knowledge, None, None).imagined(episodes.observations[0], 0)
+    fitted.has_tried(situation.state[None], situation.action)
+    fitted.value(situation.state[None], np.zeros(1))
+
+
+def _encode(value: Any, arrays: dict[str, Array]) -> Any:
+    if isinstance(value, learners.UserRegressor):
+        raise WhyRLError(
+            f"A model with your own regressor ({type(value.fitted).__name__}) cannot be saved: that would take a "
+            f"pickle, and a model file holds no code. Use the default, or one of {', '.join(learners.LEARNERS)}."
+        )
+    if isinstance(value, np.ndarray):
+        name = next((name for name, stored in arrays.items() if stored is value), str(len(arrays)))
+        arrays[name] = np.asarray(value, order="C")
+        return {"array": name}
+    if dataclasses.is_dataclass(value):
+        stored = [field.name for field in dataclasses.fields(value) if field.metadata.get("stored", True)]
+        return {"kind": type(value).__name__, "fields": {name: _encode(getattr(value, name), arrays) for name in stored}}
+    if isinstance(value, dict):
+        return {"map": {key: _encode(item, arrays) for key, item in value.items()}}
+    if isinstance(value, list | tuple):
+        items = [_encode(item, arrays) for item in value]
+        return items if isinstance(value, list) else {"tuple": items}
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _decode(value: Any, arrays: dict[str, Array]) -> Any:
+    match value:
+        case {"array": name}:
+            return arrays[name]
+        case {"kind": kind, "fields": fields}:
+            return _KINDS[kind](**{name: _decode(item, arrays) for name, item in fields.items()})
+        case {"map": items}:
+            return {_decode(key, arrays): _decode(item, arrays) for key, item in items.items()}
+        case {"tuple": items}:
+            return tuple(_decode(items, arrays))
+        case list():
+            return [_decode(item, arrays) for item in value]
+        case str() if not value.isprintable():
+            raise ValueError("a name holds control characters")
+    return value

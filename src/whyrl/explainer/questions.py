@@ -1,0 +1,127 @@
+"""Why, why not, and the policy's rules, as results."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from whyrl.arrays import Array
+from whyrl.explainer.inquiry import Inquiry, Situation
+from whyrl.explainer.knowledge import Knowledge
+from whyrl.explainer.results import Entry, Rules, Why, WhyNot
+from whyrl.explainer.sentences import Narrator
+from whyrl.explainer.wording import counted, number, paragraph, value_of
+from whyrl.influence.deciding import Flip
+from whyrl.influence.explanans import explanans
+from whyrl.influence.gaps import Gap
+from whyrl.influence.rules import Rule, agreement
+
+
+def gap_entry(gap: Gap) -> Entry:
+    figures = {"estimate": gap.estimate, "low": gap.low, "high": gap.high, "tolerance": gap.tolerance}
+    return {name: None if figure is None else float(figure) for name, figure in figures.items()}
+
+
+def flip_entries(knowledge: Knowledge, flips: list[Flip]) -> list[Entry]:
+    episodes = knowledge.episodes
+    return [
+        {**vars(flip), "variable": episodes.variables[flip.variable], "flips_to": episodes.action_set.plain(flip.flips_to)}
+        for flip in flips
+    ]
+
+
+def answer_why(inquiry: Inquiry, situation: Situation, style: str, simulate: bool | None) -> Why:
+    knowledge, action_set = inquiry.knowledge, inquiry.knowledge.episodes.action_set
+    flips = inquiry.flips(situation)
+    chain = explanans(knowledge.model.graph, action_set.involved(situation.action), inquiry.values(situation))
+    rivals = [situation.choice, *(flip.flips_to for flip in flips), *action_set.alternatives(situation.action)]
+    rival = next((np.asarray(each) for each in rivals if action_set.differ(each, situation.action, share=0.2)), None)
+    comparison = None if rival is None else inquiry.compare(situation, rival, 1, simulate, 1.0, knowledge.tolerance)
+    gap = comparison.gap if comparison else Gap(knowledge.tolerance)
+    departs = inquiry.knows_agent and action_set.differ(situation.action, situation.choice, share=0.01)
+    return Why(
+        text=Narrator(inquiry, situation).why(flips, chain, comparison, style),
+        episode=situation.episode,
+        step=situation.step,
+        action=action_set.plain(situation.action),
+        chosen=not (situation.random or departs),
+        deciding=flip_entries(knowledge, flips),
+        deciding_source="agent" if inquiry.knows_agent else "surrogate",
+        **asdict(chain),
+        foil=None if rival is None else action_set.plain(rival),
+        return_gap=gap_entry(gap),
+        verdict=gap.verdict,
+        source=comparison.source if comparison else "model",
+    )
+
+
+def answer_why_not(
+    inquiry: Inquiry,
+    situation: Situation,
+    foil: Array,
+    hold: int,
+    style: str,
+    simulate: bool | None,
+    gamma: float,
+    tolerance: float,
+) -> WhyNot:
+    knowledge, episodes = inquiry.knowledge, inquiry.knowledge.episodes
+    flips = inquiry.flips(situation, foil)
+    chain = explanans(knowledge.model.graph, episodes.action_set.involved(situation.action), inquiry.values(situation))
+    comparison = inquiry.compare(situation, foil, hold, simulate, gamma, tolerance)
+    following = {"actual": situation.following, "foil": comparison.following}
+    return WhyNot(
+        text=Narrator(inquiry, situation).why_not(flips, chain, comparison, style),
+        episode=situation.episode,
+        step=situation.step,
+        action=episodes.action_set.plain(situation.action),
+        foil=episodes.action_set.plain(foil),
+        hold=hold,
+        deciding=flip_entries(knowledge, flips),
+        deciding_source="agent" if inquiry.knows_agent else "surrogate",
+        next={side: dict(zip(episodes.variables, state.tolist(), strict=True)) for side, state in following.items()},
+        supported=comparison.supported,
+        contrast=[
+            {"variable": each.variable, "step": situation.step + each.after, "actual": each.actual, "foil": each.foil}
+            for each in comparison.differences
+        ],
+        return_gap=gap_entry(comparison.gap),
+        verdict=comparison.gap.verdict,
+        source=comparison.source,
+    )
+
+
+def answer_rules(knowledge: Knowledge) -> Rules:
+    episodes, rules = knowledge.episodes, knowledge.model.rules
+    entries, lines = [], []
+    for rule in rules:
+        bounded = np.flatnonzero(np.isfinite(rule.above) | np.isfinite(rule.up_to))
+        conditions = [
+            {
+                "variable": episodes.variables[index],
+                "above": float(rule.above[index]) if np.isfinite(rule.above[index]) else None,
+                "up_to": float(rule.up_to[index]) if np.isfinite(rule.up_to[index]) else None,
+            }
+            for index in bounded
+        ]
+        action = episodes.action_set.plain(rule.action)
+        entries.append({"conditions": conditions, "action": action, "share": rule.share, "agreement": rule.agreement})
+        when = " and ".join(_condition(knowledge, rule, index) for index in bounded)
+        record = f"{rule.share:.0%} of steps, right on {rule.agreement:.0%}" if rule.share else "rare"
+        lines.append(f"{f'If {when}' if when else 'Always'}: {episodes.action_set.describe(rule.action)} ({record}).")
+    score = agreement(rules)
+    title = f"The policy in {counted(len(rules), 'rule')}, matching {score:.0%} of the agent's held-out choices:"
+    caveat = "That is a loose sketch. Ask why at a step for what really decides it." if score < 0.8 else ""
+    return Rules(text=paragraph(title, [*lines, caveat]), rules=entries, agreement=score)
+
+
+def _condition(knowledge: Knowledge, rule: Rule, index: int) -> str:
+    frame, above, up_to = knowledge.model.frame, rule.above[index], rule.up_to[index]
+    name = frame.variables[index]
+    if frame.integer[index]:
+        values = range(int(max(np.floor(above) + 1, frame.low[index])), int(min(np.floor(up_to), frame.high[index])) + 1)
+        if 0 < len(values) <= (4 if name in knowledge.episodes.labels else 1):
+            return f"{name} is {' or '.join(value_of(knowledge.episodes, name, value) for value in values)}"
+        above, up_to = np.floor(above), np.floor(up_to)
+    if np.isfinite(above) and np.isfinite(up_to):
+        return f"{number(above)} < {name} <= {number(up_to)}"
+    return f"{name} > {number(above)}" if np.isfinite(above) else f"{name} <= {number(up_to)}"

@@ -1,0 +1,76 @@
+"""The answers that users get. Each prints as plain sentences, and `to_dict` gives its fields."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+Entry = dict[str, Any]
+PlainAction = str | list[float]
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True, repr=False)
+class Why(Result):
+    episode: int | None
+    step: int
+    action: PlainAction
+    chosen: bool  # false if the recorded action was not the agent's own choice
+    deciding: list[Entry]
+    deciding_source: str  # "agent" or "surrogate"
+    head: dict[str, float]
+    intermediate: dict[str, float]
+    predecessors: dict[str, float]
+    rewards: dict[str, float]
+    foil: PlainAction | None  # the nearest other choice, which `return_gap` and `verdict` judge
+    return_gap: Entry
+    verdict: str
+    source: str
+
+
+@dataclass(frozen=True, repr=False)
+class WhyNot(Result):
+    episode: int | None
+    step: int
+    action: PlainAction
+    foil: PlainAction
+    hold: int
+    deciding: list[Entry]
+    deciding_source: str
+    next: dict[str, dict[str, float]]
+    supported: bool  # false if the foil's `next` is an extrapolation to an action never tried in such a state
+    contrast: list[Entry]
+    return_gap: Entry
+    verdict: str
+    source: str
+
+
+@dataclass(frozen=True, repr=False)
+class Moments(Result):
+    mistakes: list[Entry]
+    decisive: list[Entry]
+    searched: int
+
+
+@dataclass(frozen=True, repr=False)
+class Rules(Result):
+    rules: list[Entry]
+    agreement: float
+
+
+@dataclass(frozen=True, repr=False)
+class Check(Result):
+    equations: list[Entry]
+    overlap: dict[str, float]
+    hidden_state: list[str]
+    surrogate_agreement: float
+    contradictions: list[str]
+    verdicts: Entry | None

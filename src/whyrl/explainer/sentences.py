@@ -1,0 +1,174 @@
+"""The sentences of a why or a why-not: what decided it, what it leads to, and whether it was right."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyrl.arrays import Array
+from whyrl.episodes.data import REWARD, TERMINATED
+from whyrl.explainer.inquiry import Comparison, Inquiry, Situation
+from whyrl.explainer.wording import counted, gap_figures, listing, node, paragraph, value_of
+from whyrl.influence.deciding import Flip
+from whyrl.influence.explanans import Difference, Explanans
+
+STYLES = ("default", "minimal", "complete")
+
+
+@dataclass(frozen=True, eq=False)
+class Narrator:
+    inquiry: Inquiry
+    situation: Situation
+
+    def why(self, flips: list[Flip], chain: Explanans, comparison: Comparison | None, style: str) -> str:
+        title = f"Why {self._name(self.situation.action)} {self._place}?"
+        if style != "default":
+            return paragraph(title, [self._published(chain, style)])
+        lines = [*self._decided(flips, None), self._leads_to(chain, comparison)]
+        return paragraph(title, lines + ([self._judged(comparison), self._advice(comparison)] if comparison else []))
+
+    def why_not(self, flips: list[Flip], chain: Explanans, comparison: Comparison, style: str) -> str:
+        title, taken = f"Why not {self._name(comparison.foil)} {self._place}?", self._name(self.situation.action)
+        if np.array_equal(comparison.foil, self.situation.action) and comparison.hold == 1:
+            return paragraph(title, [f"{taken} is the action that was taken. Ask why instead."])
+        if style != "default":
+            return paragraph(title, [self._published_contrast(chain, comparison, style)])
+        lines = [*self._decided(flips[:1], comparison.foil), self._instead(comparison), self._judged(comparison)]
+        return paragraph(title, [*lines, self._advice(comparison)])
+
+    def _name(self, action: Array) -> str:
+        return self.inquiry.knowledge.episodes.action_set.describe(action)
+
+    def _value(self, variable: str, value: float, beside: float | None = None) -> str:
+        return value_of(self.inquiry.knowledge.episodes, variable, value, beside)
+
+    @property
+    def _place(self) -> str:
+        episode = self.situation.episode
+        return "in this state" if episode is None else f"at step {self.situation.step} of episode {episode}"
+
+    def trigger(self, flip: Flip) -> tuple[str, str]:
+        """Such as "speed was -0.62" and "above -0.35"."""
+        frame = self.inquiry.knowledge.model.frame
+        name = frame.variables[flip.variable]
+        side = "at" if frame.integer[flip.variable] else "above" if flip.flips_at > flip.value else "below"
+        now, then = self._value(name, flip.value, flip.flips_at), self._value(name, flip.flips_at, flip.value)
+        return f"{name} was {now}", f"{side} {then}"
+
+    def _decided(self, flips: list[Flip], foil: Array | None) -> list[str]:
+        situation, real = self.situation, self.inquiry.knows_agent
+        differ, surrogate = self.inquiry.knowledge.episodes.action_set.differ, self.inquiry.knowledge.model.surrogate
+        taken, choice = self._name(situation.action), self._name(situation.choice)
+        lines, chose = [], "chose" if situation.episode is not None else "would choose"
+        if not real and not surrogate.informative:
+            cause = f"{taken} was a random action" if situation.random else "The variables do not predict these choices"
+            return [f"{cause}, so the log cannot say what decided it."]
+        if differ(situation.action, situation.choice, share=0.01 if real else 0.25):
+            if not real and not situation.random:
+                return [f"The agent chose {taken} where its surrogate expects {choice}. Pass the agent to learn why."]
+            lines, chose = [f"{taken} was {'a random action, ' * situation.random}not the agent's choice."], "would have chosen"
+        basis = "" if real else f" (going by a surrogate that is right {surrogate.agreement:.0%} of the time)"
+        if foil is not None and not differ(foil, situation.choice):
+            near = "" if np.array_equal(foil, situation.choice) else f", which is close to {self._name(foil)}"
+            return [*lines, f"The agent {chose} {choice}{near}{basis}."]
+        if not flips:
+            other = "act otherwise" if foil is None else f"choose {self._name(foil)}"
+            return [*lines, f"The agent {chose} {choice}, and no variable alone would make it {other}{basis}."]
+        was, edge = self.trigger(flips[0])
+        unusual = "" if flips[0].plausible else ", though no recorded state is like that"
+        picks = f"{edge} it picks {self._name(flips[0].flips_to)}{unusual}"
+        lines.append(f"The agent {chose} {choice} because {was}; {picks}{basis}.")
+        names = self.inquiry.knowledge.episodes.variables
+        if others := [f"{names[flip.variable]} {self.trigger(flip)[1]}" for flip in flips[1:3] if flip.plausible]:
+            lines.append(f"It also acts otherwise with {' or '.join(others)}.")
+        return lines
+
+    def _moves(self, differences: list[Difference], foil_first: bool) -> str:
+        """The largest of the soonest differences, such as "takes speed to -0.89 instead of -0.31"."""
+        paid = [each for each in differences if each.variable == REWARD]
+        soonest = [each for each in differences if each.after == differences[0].after and each.variable != REWARD]
+        phrases = []
+        for each in soonest[:2] or paid:
+            ours, theirs = (each.foil, each.actual) if foil_first else (each.actual, each.foil)
+            values = f"{self._value(each.variable, ours, theirs)} instead of {self._value(each.variable, theirs, ours)}"
+            phrases.append(f"earns {values}" if each.variable == REWARD else f"{each.variable} to {values}")
+        return ("takes " if soonest else "") + ", and ".join(phrases)
+
+    def _leads_to(self, chain: Explanans, comparison: Comparison | None) -> str:
+        taken, differences = self._name(self.situation.action), comparison.differences if comparison else []
+        heads = [name for name in chain.head if name not in (REWARD, TERMINATED)]
+        goals = listing([node(goal) for goal in chain.rewards])
+        moved = next((each for each in differences if each.variable in heads), None)
+        if moved is None:
+            if not chain.head:
+                return f"The episodes show no effect of {taken}."
+            return f"{taken} acts on {listing(heads)}{f', and so on {goals}' if goals else ''}." if heads else f"{taken} acts on {goals}."
+        assert comparison is not None
+        graph = self.inquiry.knowledge.model.graph
+        reached = [goal for goal in chain.rewards if goal in graph.depths([moved.variable]) and goal != moved.variable]
+        onward = f", which bears on {listing([node(goal) for goal in reached])}" if reached else ""
+        return f"Compared with {self._name(comparison.foil)}, it {self._moves([moved], foil_first=False)}{onward}."
+
+    def _held(self, comparison: Comparison) -> str:
+        return self._name(comparison.foil) + (f" for {counted(comparison.hold, 'step')}" if comparison.hold > 1 else "")
+
+    def _instead(self, comparison: Comparison) -> str:
+        if not comparison.differences:
+            unmoved = np.array_equal(comparison.following, self.situation.following) and comparison.source == "simulator"
+            return f"{self._held(comparison)} leaves every variable as the action taken does." if unmoved else ""
+        taken, foil = comparison.gap.endings
+        ending = ""
+        if foil is not None and comparison.gap.verdict in ("worse", "better") and foil != taken:
+            about = "at" if comparison.gap.low == comparison.gap.high else "near"
+            ending = f"; the episode ends {about} step {foil}" + ("" if taken is None else f" instead of {taken}")
+        held = self._held(comparison)
+        if comparison.differences[0].after < comparison.hold and foil is None:
+            held = self._name(comparison.foil) + f" for {counted(comparison.differences[0].after, 'step')}"
+        return f"{held} {self._moves(comparison.differences, foil_first=True)}{ending}."
+
+    def _judged(self, comparison: Comparison) -> str:
+        gap, held = comparison.gap, self._held(comparison)
+        source = "checked in the simulator" if comparison.source == "simulator" else "according to the model"
+        if gap.estimate is None:
+            return f"Whether {held} is better or worse is unknown: {gap.reason}."
+        finding = {
+            "worse": f"{held} is worse",
+            "better": f"{held} would have been better",
+            "same": f"{held} is about the same",
+            "unknown": f"Whether {held} matters is unknown",
+        }[gap.verdict]
+        return f"{finding}: {gap_figures(gap)}, {source}."
+
+    def _advice(self, comparison: Comparison) -> str:
+        if comparison.fallback:
+            return f"The simulator was not used: {comparison.fallback}."
+        if comparison.gap.estimate is None:
+            if self.inquiry.simulator:
+                return ""
+            return "Give the environment and the agent to check it in the simulator."
+        if comparison.gap.verdict == "same" and comparison.hold == 1 and not self.situation.terminated:
+            return "One step seldom matters. To try a longer change, ask why not with a hold of 10."
+        return ""
+
+    def _listed(self, values: dict[str, float]) -> str:
+        return listing([f"{node(name)} ({self._value(name, value)})" for name, value in values.items()], most=50)
+
+    def _published(self, chain: Explanans, style: str) -> str:
+        """The chain alone, as in the paper: Definition 4, or Definition 3 for the complete style."""
+        if not chain.head:
+            return "The graph gives this action no effect."
+        through = chain.intermediate if style == "complete" else chain.predecessors
+        between = {name: value for name, value in through.items() if name not in chain.head}
+        goals = {name: value for name, value in chain.rewards.items() if name not in chain.head}
+        parts = [f"To act on {self._listed(chain.head)}", *([f"and through it on {self._listed(between)}"] * bool(between))]
+        return ", ".join(parts + [f"as the goal is {self._listed(goals)}"] * bool(goals)) + "."
+
+    def _published_contrast(self, chain: Explanans, comparison: Comparison, style: str) -> str:
+        """Definition 6 alone. The paper presumes that the agent is right; this only says what differs."""
+        if not comparison.supported:
+            return f"Unknown: {comparison.gap.reason}."
+        shown = [each for each in comparison.differences if style == "complete" or each.variable not in chain.rewards]
+        gains = [f"{'more' if each.actual > each.foil else 'less'} {each.variable}" for each in shown]
+        if not gains:
+            return "The two actions' chains do not differ."
+        goals = f", as the goal is {listing([node(goal) for goal in chain.rewards], most=50)}" if chain.rewards else ""
+        return f"Because {self._name(self.situation.action)} gives {listing(gains, most=50)}{goals}."

@@ -1,0 +1,59 @@
+"""The return gap between two actions, measured in the simulator."""
+
+import numpy as np
+
+from whyrl.arrays import Array
+from whyrl.episodes.data import Episode
+from whyrl.influence.gaps import Gap, usual_ending
+from whyrl.simulation.branching import Simulator
+
+_STEP_BUDGET = 50_000
+_MOST_ROLLOUTS = 1024
+
+
+def simulated_gap(
+    simulator: Simulator,
+    episode: Episode,
+    step: int,
+    foil: Array,
+    hold: int,
+    tolerance: float,
+    gamma: float,
+    rng: np.random.Generator,
+) -> tuple[Gap, list[Episode]]:
+    """The gap, and the two branches under the recorded episode's own luck.
+
+    Without chance those two are the whole truth. With it, paired rollouts are added until the verdict is clear.
+    """
+    from scipy.special import stdtrit
+
+    choices = (episode.actions[step], 1), (foil, hold)
+
+    def branches(luck: int | None) -> list[Episode]:
+        return [simulator.branch(episode, step, *choice, luck) for choice in choices]
+
+    def measured(pairs: list[list[Episode]], confidence: float) -> Gap:
+        returns = np.array([[each.rewards @ gamma ** np.arange(len(each)) for each in pair] for pair in pairs])
+        gaps = returns[:, 1] - returns[:, 0]
+        mean, count = float(gaps.mean()), len(gaps)
+        reach = float(stdtrit(count - 1, confidence) * gaps.std(ddof=1) / count**0.5) if count > 1 else 0.0
+        taken, other = (
+            usual_ending(step, np.array([len(each) for each in side]), np.array([each.terminated for each in side]))
+            for side in zip(*pairs, strict=True)
+        )
+        return Gap(tolerance, mean, mean - reach, mean + reach, endings=(taken, other))
+
+    as_recorded = branches(None)
+    if not any(simulator.meets_chance(episode, step, *choice) for choice in choices):
+        return measured([as_recorded], 0.95), as_recorded
+    pairs: list[list[Episode]] = []
+    while len(pairs) < _MOST_ROLLOUTS:
+        pairs += [branches(int(luck)) for luck in rng.integers(2**31, size=max(16, len(pairs) // 2))]
+        spent = sum(step + len(each) for pair in pairs for each in pair)
+        # Stopping at the first clear look would favour flukes, so a look must be far clearer than the 90% reported.
+        early = measured(pairs, 0.999).verdict
+        # A rare disaster is what would make `same` wrong, so that verdict waits for as many rollouts as are cheap.
+        enough = len(pairs) >= 32 and (spent > _STEP_BUDGET or (early == "same" and spent > _STEP_BUDGET / 5))
+        if enough or early in ("worse", "better"):
+            break
+    return measured(pairs, 0.95), as_recorded

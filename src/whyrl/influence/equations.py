@@ -1,0 +1,83 @@
+"""The structural equations of every variable and goal, and one step of the world through them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyrl.arrays import Array
+from whyrl.influence.frame import Frame
+from whyrl.influence.mechanisms import Mechanism
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    targets: Array  # the variables that the mechanism gives
+    mechanism: Mechanism
+    relative: bool = False  # whether it gives their change, and not their next value
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """States have shape (n, variables). A variable without an equation stays as it is."""
+
+    frame: Frame
+    dynamics: list[Equation]
+    termination: Mechanism
+    reward: Mechanism
+    ending_reward: Mechanism | None  # for a step that ends the episode
+    timeout_reward: Mechanism | None  # for the last step that the time limit allows, if that pays differently
+    reward_range: Array  # (2,): a polynomial must not invent rewards far beyond those that were seen
+
+    def _apply(self, states: Array, values: Callable[[Equation, Array | float], Array]) -> Array:
+        following = states.T.copy()
+        for equation in self.dynamics:
+            base = following[equation.targets] if equation.relative else 0.0
+            following[equation.targets] = values(equation, base) + base
+        return self.frame.confine(following.T)
+
+    def step(self, states: Array, actions: Array) -> Array:
+        """The typical next states."""
+        inputs = self.frame.inputs(states, actions)
+        return self._apply(states, lambda each, _: each.mechanism.typical(inputs))
+
+    def advance(self, states: Array, inputs: Array, levels: Array) -> Array:
+        """The next states at the given levels (variables, n) of each variable's noise."""
+        return self._apply(states, lambda each, _: each.mechanism.sample(inputs, levels[each.targets]))
+
+    def counterfactual(self, states: Array, actions: Array, next_states: Array, foils: Array) -> Array:
+        """What the next states would have been under the foils, with the luck that each step really had."""
+        inputs, other = self.frame.inputs(states, actions), self.frame.inputs(states, foils)
+
+        def moved(equation: Equation, base: Array | float) -> Array:
+            return equation.mechanism.counterfactual(inputs, next_states.T[equation.targets] - base, other)
+
+        following = self._apply(states, moved)
+        # Rounding must not pass for an effect.
+        return np.where(np.abs(following - next_states) < 1e-9 * self.frame.deviation, next_states, following)
+
+    def outcome(
+        self,
+        states: Array,
+        actions: Array,
+        next_states: Array,
+        last: Array,
+        levels: Array | None = None,
+        ended: Array | None = None,
+    ) -> tuple[Array, Array]:
+        """The reward of each step and, unless that is given, whether it ends the episode.
+
+        `last` marks the steps at the time limit.
+        """
+        inputs = self.frame.inputs(states, actions, next_states)
+
+        def evaluate(mechanism: Mechanism, goal: int, rows: Array | slice = slice(None)) -> Array:
+            if levels is None:
+                return mechanism.typical(inputs[:, rows])[0]
+            return mechanism.sample(inputs[:, rows], levels[goal : goal + 1, rows])[0]
+
+        rewards, ended = evaluate(self.reward, 0), evaluate(self.termination, 1) > 0.5 if ended is None else ended
+        for mechanism, rows in ((self.timeout_reward, last), (self.ending_reward, ended)):
+            if mechanism and rows.any():
+                rewards[rows] = evaluate(mechanism, 0, rows)
+        return rewards.clip(*self.reward_range), ended

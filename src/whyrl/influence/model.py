@@ -1,0 +1,55 @@
+"""Everything that is learned from the episodes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyrl.arrays import Array
+from whyrl.influence.diagnostics import Diagnosis
+from whyrl.influence.equations import Equations
+from whyrl.influence.frame import Frame
+from whyrl.influence.graph import InfluenceGraph
+from whyrl.influence.rules import Rule
+from whyrl.influence.support import Support
+from whyrl.influence.surrogate import Surrogate
+from whyrl.influence.value import Value
+
+
+@dataclass(frozen=True, eq=False)
+class InfluenceModel:
+    graph: InfluenceGraph
+    equations: Equations
+    support: Support
+    value: Value
+    surrogate: Surrogate
+    diagnoses: list[Diagnosis]
+    rules: list[Rule]
+
+    @property
+    def frame(self) -> Frame:
+        return self.equations.frame
+
+    @property
+    def noisy(self) -> bool:
+        """Whether chance, more than the equations' mistakes, is what makes the variables or rewards hard to predict."""
+        return any(diagnosis.noisy for diagnosis in self.diagnoses[:-1])
+
+    @property
+    def blind_to(self) -> list[str]:
+        return [diagnosis.variable for diagnosis in self.diagnoses if diagnosis.blind]
+
+    @property
+    def systematic(self) -> Array:
+        """The share of each source of `Luck` that is not chance."""
+        choice = 1.0 if self.surrogate.agreement > 0.9 else 0.2
+        return np.array([*(diagnosis.systematic for diagnosis in self.diagnoses), choice, 1.0])
+
+    def has_tried(self, states: Array, action: Array) -> Array:
+        """(n,): whether the episodes show what this action does in states like these."""
+        tried = (self.support.tried(states, action) >= 2) & (self.support.novelty(states) <= 1)
+        if self.support.randomised:
+            return tried
+        # Among many variables, the nearest states can differ in just the one that a greedy agent goes by.
+        levels = np.tile(np.linspace(0.01, 0.99, 50), len(states))
+        choices = self.surrogate(np.repeat(states, 50, axis=0), levels)
+        return tried & ~self.frame.action_set.differ(choices, action, share=0.05).reshape(-1, 50).all(axis=1)

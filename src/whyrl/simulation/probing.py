@@ -1,0 +1,42 @@
+"""Extra episodes in which the agent is interrupted, to see what the actions that it never takes would do."""
+
+import numpy as np
+
+from whyrl.arrays import Array
+from whyrl.episodes.data import Episode
+from whyrl.simulation.branching import Simulator, global_randomness_kept
+from whyrl.simulation.recording import Override, play
+
+LONGEST_HOLD = 20
+
+
+def probe(simulator: Simulator, usual_length: float, steps: int, rng: np.random.Generator) -> list[Episode]:
+    """About `steps` steps from fresh seeds. Now and then a random action is held for a while, as in a why-not."""
+    episodes: list[Episode] = []
+    with global_randomness_kept():
+        while steps > 0:
+            interruptions = _interruptions(simulator, min(usual_length, 300) * rng.choice([0.1, 0.3, 1.0]), rng)
+            seed = fresh_seed(rng)
+            episodes.append(play(simulator.env, simulator.spaces, simulator.agent, seed, interruptions, simulator.limit))
+            steps -= len(episodes[-1]) + 3  # A reset costs a few steps' time.
+    return episodes
+
+
+def fresh_seed(rng: np.random.Generator) -> int:
+    """Far from the seeds that people choose."""
+    return int(rng.integers(2**30, 2**31))
+
+
+def _interruptions(simulator: Simulator, pause: float, rng: np.random.Generator) -> Override:
+    start, end = 0, 0
+    action: Array | None = None
+
+    def override(step: int) -> Array | None:
+        nonlocal start, end, action
+        if step >= end:
+            start = step + int(rng.exponential(pause))
+            end = start + int(rng.choice([1, rng.integers(2, LONGEST_HOLD + 1)], p=[0.25, 0.75]))
+            action = simulator.spaces.action_set.random(rng, 1)[0]
+        return action if step >= start else None
+
+    return override
