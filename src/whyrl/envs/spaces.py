@@ -11,13 +11,11 @@ import numpy as np
 from gymnasium import spaces
 
 from whyrl.arrays import Array
-from whyrl.episodes.actions import Actions, ContinuousActions, DiscreteActions
-from whyrl.episodes.data import Episodes, check_names
+from whyrl.episodes.actions import MAX_ACTIONS, Actions, ContinuousActions, DiscreteActions
+from whyrl.episodes.data import MAX_VARIABLES, Episodes, check_names
 from whyrl.errors import WhyRLError
 
 Env = gym.Env[Any, Any]
-MAX_VARIABLES = 1000
-MAX_ACTIONS = 256
 
 
 def make_env(env: Any) -> Env:

@@ -9,6 +9,7 @@ import numpy as np
 from whyrl.arrays import Array
 from whyrl.errors import WhyRLError, find_name
 
+MAX_ACTIONS = 256
 CHANGED = 0.25
 """A continuous action counts as changed when a control moves by this share of its range."""
 

@@ -9,11 +9,12 @@ from typing import Any, overload
 import numpy as np
 
 from whyrl.arrays import Array
-from whyrl.episodes.actions import Actions
+from whyrl.episodes.actions import MAX_ACTIONS, Actions
 from whyrl.errors import WhyRLError, whole_number
 from whyrl.files import PathLike
 
 ACTION, REWARD, TERMINATED = "action", "reward", "terminated"
+MAX_VARIABLES = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,8 @@ class Episodes:
 
     def __post_init__(self) -> None:
         check_names(self.variables, self.action_set.names)
+        if not all(word.isprintable() for words in self.labels.values() for word in words):
+            raise WhyRLError("The label of a variable's value must be printable text on one line.")
         self._refuse_nan(self.observations, self.variables, self.starts + np.arange(len(self)))
         self._refuse_nan(self.rewards[:, None], [REWARD], self.starts)
         self._refuse_nan(self.actions.reshape(len(self.actions), -1), [ACTION] * self.actions[0].size, self.starts)
@@ -159,8 +162,10 @@ class NoSuchEpisode(WhyRLError, IndexError):
 
 
 def check_names(variables: Sequence[str], actions: Sequence[str]) -> None:
-    """Names must be distinct, printable, and leave the graph's own nodes free."""
-    for kind, names in (("variable", variables), ("action", actions)):
+    """Names must be few enough, distinct, printable, and leave the graph's own nodes free."""
+    for kind, names, limit in (("variable", variables, MAX_VARIABLES), ("action", actions, MAX_ACTIONS)):
+        if len(names) > limit:
+            raise WhyRLError(f"There are {len(names):,} {kind}s. whyrl takes at most {limit:,}.")
         for name, count in Counter(names).items():
             if not isinstance(name, str) or not name.strip() or not name.isprintable():
                 raise WhyRLError(f"{name!r} cannot name a {kind}: a name is printable text on one line.")

@@ -15,14 +15,12 @@ from whyrl.simulation.branching import global_randomness_kept
 from whyrl.simulation.probing import fresh_seed
 from whyrl.simulation.recording import play
 
-_HIDDEN = 0.1  # The share of an error that the past must explain for it to be a sign of hidden state.
-
 
 def run_check(inquiry: Inquiry, questions: int, progress: bool) -> Check:
     model = inquiry.knowledge.model
     rng = np.random.default_rng([inquiry.knowledge.seed, 5])
     overlap = _overlap(inquiry, rng)
-    hidden = [each.variable for each in model.diagnoses if each.hidden > _HIDDEN]
+    hidden = [each.variable for each in model.diagnoses if each.suspect]
     verdicts = _test_verdicts(inquiry, questions, rng, progress) if inquiry.simulator and questions else None
     sections = [
         paragraph("Equations, on held-out steps:", [_equation_line(each) for each in model.diagnoses]),
@@ -90,7 +88,7 @@ def _equation_line(diagnosis: Diagnosis) -> str:
     if share < 1e-3:
         return f"{diagnosis.variable}: exact."
     grade = "good" if share < 0.1 else "rough" if share < 0.5 else "poor"
-    cause = ", mostly chance" if diagnosis.noisy and diagnosis.hidden <= _HIDDEN else ""
+    cause = ", mostly chance" if diagnosis.noisy and not diagnosis.suspect else ""
     error = f"off by {number(diagnosis.error, 2)} on average, {number(100 * share, 2)}% of a blind guess's error"
     return f"{diagnosis.variable}: {grade}; {error}{cause}."
 

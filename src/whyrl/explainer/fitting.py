@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from whyrl.agents.agent import Agent
-from whyrl.envs.spaces import MAX_VARIABLES, Env, Spaces
+from whyrl.envs.spaces import Env, Spaces
 from whyrl.episodes.data import Episodes
 from whyrl.episodes.transitions import Transitions
 from whyrl.errors import WhyRLError, WhyRLWarning, find_name, whole_number
@@ -17,7 +17,7 @@ from whyrl.explainer import matching
 from whyrl.explainer.explainer import Explainer, checked_tolerance
 from whyrl.explainer.graph_file import read_graph
 from whyrl.explainer.knowledge import Knowledge
-from whyrl.influence.diagnostics import diagnose
+from whyrl.influence.diagnostics import diagnose, is_noisy
 from whyrl.influence.fitting import fit_equations
 from whyrl.influence.frame import Frame
 from whyrl.influence.model import InfluenceModel
@@ -92,8 +92,6 @@ def fit(
 
 def _check_size(episodes: Episodes) -> None:
     steps, count = len(episodes.rewards), len(episodes.variables)
-    if count > MAX_VARIABLES:
-        raise WhyRLError(f"The episodes have {count:,} variables. whyrl takes at most {MAX_VARIABLES:,}.")
     if steps < (needed := max(50, 5 * (count + len(episodes.action_set.names)))):
         raise WhyRLError(f"Too little data: {steps} steps, where at least {needed} are needed. Record more episodes.")
     if not np.ptp(episodes.observations, axis=0).any():
@@ -152,8 +150,9 @@ def _learn(
     graph, equations = fit_equations(frame, training, held_out, rng, declared, learner)
     begin("Learning the agent's choices")
     surrogate, rules = Surrogate.of(frame, training, held_out, rng), summarise(frame, training, held_out, rng)
-    begin("Learning what states are worth")
-    value = Value.of(frame, training, episodes.time_limit, rng)
     begin("Scoring on held-out episodes")
-    support = Support.of(frame, training, held_out, rng)
-    return InfluenceModel(graph, equations, support, value, surrogate, diagnose(equations, held_out[:20_000]), rules)
+    support, diagnoses = Support.of(frame, training, held_out, rng), diagnose(equations, held_out[:20_000])
+    begin("Learning what states are worth")
+    # Rollouts in a noisy world are short, so its verdicts rest on the value far more.
+    value = Value.of(frame, training, episodes.time_limit, 3 if is_noisy(diagnoses) else 1, rng)
+    return InfluenceModel(graph, equations, support, value, surrogate, diagnoses, rules)

@@ -18,6 +18,7 @@ from whyrl.explainer.inquiry import Inquiry
 from whyrl.explainer.knowledge import Knowledge
 from whyrl.files import PathLike, existing, replacing
 from whyrl.influence import diagnostics, equations, frame, graph, learners, mechanisms, model, rules
+from whyrl.influence.potential import Potential
 from whyrl.influence.support import Support
 from whyrl.influence.surrogate import Surrogate
 from whyrl.influence.value import Value
@@ -34,8 +35,9 @@ _KINDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         *(Knowledge, Episodes, DiscreteActions, ContinuousActions, PolicyNetwork, Scaling, Networks, Polynomial, Tree),
-        *(model.InfluenceModel, graph.InfluenceGraph, graph.Edge, frame.Frame, equations.Equations, equations.Equation),
-        *(mechanisms.Parents, mechanisms.Smooth, mechanisms.Table, mechanisms.Boundary),
+        *(model.InfluenceModel, graph.InfluenceGraph, graph.Edge, frame.Frame, frame.Stop),
+        *(equations.Equations, equations.Equation),
+        *(mechanisms.Parents, mechanisms.Smooth, mechanisms.Table, mechanisms.Boundary, Potential),
         *(learners.PerAction, learners.Regression, Support, Surrogate, Value, diagnostics.Diagnosis, rules.Rule),
     )
 }

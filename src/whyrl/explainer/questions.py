@@ -9,7 +9,7 @@ from whyrl.explainer.inquiry import Inquiry, Situation
 from whyrl.explainer.knowledge import Knowledge
 from whyrl.explainer.results import Entry, Rules, Why, WhyNot
 from whyrl.explainer.sentences import Narrator
-from whyrl.explainer.wording import counted, number, paragraph, value_of
+from whyrl.explainer.wording import counted, number, paragraph, threshold, value_of
 from whyrl.influence.deciding import Flip
 from whyrl.influence.explanans import explanans
 from whyrl.influence.gaps import Gap
@@ -122,6 +122,8 @@ def _condition(knowledge: Knowledge, rule: Rule, index: int) -> str:
         if 0 < len(values) <= (4 if name in knowledge.episodes.labels else 1):
             return f"{name} is {' or '.join(value_of(knowledge.episodes, name, value) for value in values)}"
         above, up_to = np.floor(above), np.floor(up_to)
+    else:
+        above, up_to = (threshold(float(edge), 2 * frame.deviation[index]) for edge in (above, up_to))
     if np.isfinite(above) and np.isfinite(up_to):
         return f"{number(above)} < {name} <= {number(up_to)}"
     return f"{name} > {number(above)}" if np.isfinite(above) else f"{name} <= {number(up_to)}"

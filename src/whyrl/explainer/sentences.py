@@ -7,7 +7,7 @@ import numpy as np
 from whyrl.arrays import Array
 from whyrl.episodes.data import REWARD, TERMINATED
 from whyrl.explainer.inquiry import Comparison, Inquiry, Situation
-from whyrl.explainer.wording import counted, gap_figures, listing, node, paragraph, value_of
+from whyrl.explainer.wording import counted, gap_figures, listing, node, paragraph, threshold, value_of
 from whyrl.influence.deciding import Flip
 from whyrl.influence.explanans import Difference, Explanans
 
@@ -51,7 +51,8 @@ class Narrator:
         frame = self.inquiry.knowledge.model.frame
         name = frame.variables[flip.variable]
         side = "at" if frame.integer[flip.variable] else "above" if flip.flips_at > flip.value else "below"
-        now, then = self._value(name, flip.value, flip.flips_at), self._value(name, flip.flips_at, flip.value)
+        edge = flip.flips_at if side == "at" else threshold(flip.flips_at, frame.deviation[flip.variable], flip.value)
+        now, then = self._value(name, flip.value, edge), self._value(name, edge, flip.value)
         return f"{name} was {now}", f"{side} {then}"
 
     def _decided(self, flips: list[Flip], foil: Array | None) -> list[str]:

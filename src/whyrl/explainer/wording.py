@@ -25,6 +25,14 @@ def value_of(episodes: Episodes, variable: str, value: float, beside: float | No
     return number(value, digits)
 
 
+def threshold(value: float, deviation: float, beside: float = math.inf) -> float:
+    """A threshold without the digits that only come from searching for it, so that -8.6e-07 reads as 0."""
+    if math.isinf(value):
+        return value
+    step = min(deviation / 200, abs(value - beside) / 5) or 1e-12
+    return round(value, -math.floor(math.log10(step)))
+
+
 def listing(words: Sequence[str], most: int = 3) -> str:
     shown = [*words[:most], f"{len(words) - most} more"] if len(words) > most + 1 else list(words)
     return " and ".join([", ".join(shown[:-1]), shown[-1]] if len(shown) > 1 else shown)

@@ -29,9 +29,19 @@ class Diagnosis:
         return self.relative_error > _NOTICEABLE and self.systematic < 0.5
 
     @property
+    def suspect(self) -> bool:
+        """A small mistake of the equation's own also repeats from step to step, and is no sign of hidden state."""
+        return self.hidden > 0.1 and (self.systematic < 1 or self.relative_error > 0.15)
+
+    @property
     def blind(self) -> bool:
         """Whether so much is hidden that a rollout through this equation cannot be believed."""
         return self.hidden * min(self.relative_error, 1) ** 2 > 0.15
+
+
+def is_noisy(diagnoses: list[Diagnosis]) -> bool:
+    """Whether chance, more than the equations' mistakes, is what makes the variables or rewards hard to predict."""
+    return any(diagnosis.noisy for diagnosis in diagnoses if diagnosis.variable != TERMINATED)
 
 
 def diagnose(equations: Equations, steps: Transitions) -> list[Diagnosis]:

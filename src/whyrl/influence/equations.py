@@ -49,12 +49,23 @@ class Equations:
         """What the next states would have been under the foils, with the luck that each step really had."""
         inputs, other = self.frame.inputs(states, actions), self.frame.inputs(states, foils)
 
+        walled = (next_states[:, None] == self.frame.walls).any(axis=1) & ~self.frame.integer
+        walled = (walled | self.frame.stopped(next_states)[:, None]).T
+
         def moved(equation: Equation, base: Array | float) -> Array:
-            return equation.mechanism.counterfactual(inputs, next_states.T[equation.targets] - base, other)
+            observed, usual = next_states.T[equation.targets] - base, equation.mechanism.typical(inputs)
+            # What a wall took away is no luck of the step's, and the foil may not run into it.
+            overshot = walled[equation.targets] & self._overshoots(equation, usual + base)
+            return equation.mechanism.counterfactual(inputs, np.where(overshot, usual, observed), other)
 
         following = self._apply(states, moved)
         # Rounding must not pass for an effect.
         return np.where(np.abs(following - next_states) < 1e-9 * self.frame.deviation, next_states, following)
+
+    def _overshoots(self, equation: Equation, values: Array) -> Array:
+        """(n,): whether the equation takes any of its variables past a wall."""
+        low, high = self.frame.walls[:, equation.targets, None]
+        return np.asarray(((values < low) | (values > high)).any(axis=0))
 
     def outcome(
         self,

@@ -16,6 +16,7 @@ from whyrl.influence.frame import Frame
 from whyrl.influence.graph import Declared, Edge, InfluenceGraph
 from whyrl.influence.learners import fit_per_action, make_learner
 from whyrl.influence.mechanisms import Boundary, Mechanism, Parents, Table
+from whyrl.influence.potential import fit_potential
 from whyrl.influence.refinement import refine
 from whyrl.influence.smooth_search import Fit
 from whyrl.regression.polynomial import Polynomial
@@ -35,7 +36,9 @@ def fit_equations(
     learn = None if learner is None else make_learner(learner, int(rng.integers(2**31)))
     free = Scope(frame.before + frame.acting)
     moving = np.flatnonzero((training.states != training.next_states).any(axis=0)).tolist()
-    variables = discover_variables(frame, training, dict.fromkeys(moving, free), rng)
+    # The frame itself deals with a stop at a wall, so the equations need not bend to it.
+    flowing, flowing_held_out = (steps[~frame.stopped(steps.next_states)] for steps in (training, held_out))
+    variables = discover_variables(frame, flowing, dict.fromkeys(moving, free), rng)
     cases = _goal_cases(training)
     wide = Scope(free.columns + frame.after + frame.changes)
     goals = {name: discover_goal(frame, *case, wide, rng, name == "termination") for name, case in cases.items()}
@@ -45,7 +48,7 @@ def fit_equations(
         found, graph = graph, merge(declared, graph)
         scopes = {node: scope_of(graph, frame, node) for node in graph.nodes if _differs(graph, found, node)}
         stated = {index: scopes[frame.variables[index]] for index in variables if frame.variables[index] in scopes}
-        variables |= discover_variables(frame, training, stated, rng)
+        variables |= discover_variables(frame, flowing, stated, rng)
         for name, case in cases.items():
             if _GOAL_OF[name] in {edge.target for edge in declared.edges}.union(t for _, t in declared.forbidden) & set(scopes):
                 goals[name] = discover_goal(frame, *case, scopes[_GOAL_OF[name]], rng, name == "termination")
@@ -56,7 +59,7 @@ def fit_equations(
             for i in variables
         ]
     else:
-        dynamics = _dynamics(frame, variables, training, held_out, rng)
+        dynamics = _dynamics(frame, variables, flowing, flowing_held_out if len(flowing_held_out) else flowing, rng)
     checks = _goal_cases(held_out, every=True)
     mechanisms = {name: _goal(frame, goals[name], cases[name], checks.get(name), rng) for name in cases}
     return graph, Equations(
@@ -121,6 +124,8 @@ def _draw_graph(
         if ACTION in parents[name] and steps.actions.ndim == 1:
             moves = np.bincount(steps.actions, steps.next_states[:, index] != steps.states[:, index], len(actions))
             parents[name][ACTION] = moves > 0  # An action that leaves a variable alone does not have it as a head.
+    for stop in frame.stops:
+        add(names[stop.other], parents[names[stop.variable]])
     for case, structure in goals.items():
         read(_GOAL_OF[case], structure)
     if steps.terminated.any() and np.ptp(steps.rewards) > 0 and not goals["reward"].columns:
@@ -217,6 +222,13 @@ def _goal(
     def rows(steps: Transitions, target: Array) -> tuple[Array, Array]:
         return frame.inputs(steps.states, steps.actions, steps.next_states), target[None]
 
-    if isinstance(structure.form, Fit):
-        return _smooth(frame, [structure], rows(*case), rows(*(check if check and len(check[1]) >= 10 else case)), rng)
-    return _discrete(frame, structure, rows(*case)[0], case[1])
+    if not isinstance(structure.form, Fit):
+        return _discrete(frame, structure, rows(*case)[0], case[1])
+    training, held_out = rows(*case), rows(*(check if check and len(check[1]) >= 10 else case))
+    general = _smooth(frame, [structure], training, held_out, rng)
+    reads_outcome = max(structure.columns, default=0) > frame.acting[-1]
+    if not (reads_outcome and structure.form.incomplete and structure.scope.active is None and len(case[1]) >= 1000):
+        return general
+    shaped = fit_potential(frame, structure.columns, training, held_out, rng)
+    errors = [np.abs(each.typical(held_out[0]) - held_out[1]).mean() for each in (general, shaped)]
+    return shaped if errors[1] < 1.5 * errors[0] else general

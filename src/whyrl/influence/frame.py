@@ -11,6 +11,16 @@ from whyrl.episodes.actions import Actions
 from whyrl.episodes.data import Episodes
 
 
+@dataclass(frozen=True)
+class Stop:
+    """Whenever `variable` runs into its wall at `bound`, `other` becomes `value`, as a speed becomes 0."""
+
+    variable: int
+    bound: float
+    other: int
+    value: float
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     """Regression inputs have one row per column: the variables, the actions, and for goals the step's outcome."""
@@ -24,6 +34,7 @@ class Frame:
     high: Array
     integer: Array
     walls: Array  # (2, variables): the bounds that a variable was seen to stop at, and otherwise infinite
+    stops: list[Stop]
     circles: Array  # (2, pairs): variables whose squares always sum to 1, such as an angle's cosine and sine
 
     @classmethod
@@ -38,6 +49,7 @@ class Frame:
         hit = [np.logical_or.reduceat((seen == bound) & moved, firsts).sum(axis=0) >= 2 for bound in (low, high)]
         changes = np.diff(seen[:200_000], axis=0)
         changes = np.delete(changes, firsts[(firsts > 0) & (firsts <= len(changes))] - 1, axis=0)
+        walls = np.stack([np.where(hit[0], low, -np.inf), np.where(hit[1], high, np.inf)])
         return cls(
             variables=episodes.variables,
             action_set=episodes.action_set,
@@ -47,7 +59,8 @@ class Frame:
             low=low,
             high=high,
             integer=integer,
-            walls=np.stack([np.where(hit[0], low, -np.inf), np.where(hit[1], high, np.inf)]),
+            walls=walls,
+            stops=_stops(seen[moved[:, 0]], walls, ~integer & (high > low)),
             circles=_circles(seen[:: max(1, len(seen) // 200)], ~integer),
         )
 
@@ -85,7 +98,13 @@ class Frame:
             pairs = states[:, self.circles]
             states[:, self.circles] = pairs / (np.hypot(pairs[:, :1], pairs[:, 1:]) + 1e-300)
         states = np.minimum(np.maximum(states, self.walls[0]), self.walls[1])
+        for stop in self.stops:
+            states[states[:, stop.variable] == stop.bound, stop.other] = stop.value
         return np.rint(states, out=states, where=self.integer)
+
+    def stopped(self, states: Array) -> Array:
+        """(n,): the states that a `Stop` has set."""
+        return np.any([np.zeros(len(states)), *(states[:, each.variable] == each.bound for each in self.stops)], axis=0)
 
     @cached_property
     def _outskirts(self) -> tuple[Array, Array]:
@@ -94,6 +113,20 @@ class Frame:
     def within_reach(self, states: Array) -> Array:
         """Polynomials explode far from the data, so a rollout that has gone astray is held just outside it."""
         return np.minimum(np.maximum(states, self._outskirts[0]), self._outskirts[1])
+
+
+def _stops(states: Array, walls: Array, continuous: Array) -> list[Stop]:
+    stops = []
+    for side, variable in np.argwhere(np.isfinite(walls) & continuous):
+        there = states[states[:, variable] == walls[side, variable]]
+        if 3 <= len(there) <= len(states) / 4:
+            fixed = np.flatnonzero((np.ptp(there, axis=0) == 0) & continuous)
+            stops += [
+                Stop(int(variable), float(walls[side, variable]), int(other), float(there[0, other]))
+                for other in fixed
+                if other != variable and np.mean(states[:, other] == there[0, other]) < 0.3
+            ]
+    return stops
 
 
 def _circles(states: Array, continuous: Array) -> Array:

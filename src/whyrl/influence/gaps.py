@@ -13,7 +13,9 @@ from whyrl.influence.value import MEMBERS
 
 Verdict = Literal["worse", "better", "same", "unknown"]
 
-CFG=dict(H=2,G=32,D=6,FRAC=.7,FLOOR=.05,LONG=200,CH=3,REL=0.1)
+_GROUPS = 32
+_NOISY_DRAWS = 6
+_HORIZON = 200
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def model_gap(
         return Gap(tolerance, reason="the episodes hold no state like this one")
     if not model.has_tried(pair.states[:1], pair.actions[1])[0]:
         return Gap(tolerance, reason=f"{name} was not tried in states like this one")
-    groups, draws = (CFG["G"], CFG["D"]) if model.noisy else (32, 1)
+    groups, draws = _GROUPS, _NOISY_DRAWS if model.noisy else 1
     returns, futures = expected_returns(model, policy, pair, groups, draws, gamma, rng)
     lengths, terminated, lost = (part.reshape(2, -1) for part in (futures.lengths, futures.terminated, futures.lost))
     held = futures.states[1 : min(pair.holds[1], lengths[1, 0]), groups * draws]
@@ -67,9 +69,12 @@ def model_gap(
     gaps = returns[1] - returns[0]
     estimate, (low, high) = float(gaps.mean()), np.quantile(gaps, [0.04, 0.96])
     # No sampled mistake covers an effect too small to have been found at all, or a bias that every equation shares.
-    margin = CFG["FLOOR"] * tolerance + abs(estimate) * (CFG["REL"] if model.noisy else 0.01)
+    # A learned value is also smoother than the truth, so a gap that rests on it is more often too small than too large.
+    inward, outward = (0.1, 0.4) if model.noisy else (0.01, 0.01)
+    low = min(low, estimate) - 0.05 * tolerance - abs(estimate) * (inward if estimate > 0 else outward)
+    high = max(high, estimate) + 0.05 * tolerance + abs(estimate) * (outward if estimate > 0 else inward)
     taken, foil = (usual_ending(int(pair.steps[0]), *branch) for branch in zip(lengths, terminated, strict=True))
-    return Gap(tolerance, estimate, min(low, estimate) - margin, max(high, estimate) + margin, endings=(taken, foil))
+    return Gap(tolerance, estimate, float(low), float(high), endings=(taken, foil))
 
 
 def expected_returns(
@@ -91,14 +96,14 @@ def expected_returns(
     many, twin = branches.repeated(groups * draws), np.tile(np.arange(groups * draws), len(branches.steps))
     luck = Luck.draw(model.systematic, model.frame.acting[-1] + 1, twin // draws, twin, rng)
     hold = int(branches.holds.max())
-    beyond = min(4 + CFG["H"] * hold, 40) if model.noisy else CFG["LONG"]
+    beyond = min(4 + 3 * hold // 2, 40) if model.noisy else _HORIZON
     if gamma < 1 and model.noisy:  # The value is undiscounted, so it should be left as little as possible.
         beyond = int(min(3 / (1 - gamma), 100))
     limit = model.value.time_limit
     left = np.full(len(twin), 2**40) if limit is None else np.maximum(limit - many.steps, 1)
     futures = roll(model.equations, model.support, policy, many, luck, left, hold + beyond)
     # The value's errors at different points of a future partly cancel.
-    stops = np.linspace(hold, hold + beyond, CFG["CH"] + 1)[1:].astype(int) if model.noisy else [hold + beyond]
+    stops = np.linspace(hold, hold + beyond, 4)[1:].astype(int) if model.noisy else [hold + beyond]
     returns = np.mean([_returns(model, futures, luck, many.steps, left, stop, gamma, doubt) for stop in stops], axis=0)
     return returns.reshape(-1, groups, draws).mean(axis=2), futures
 
@@ -113,7 +118,7 @@ def _returns(
         last = futures.states[lengths, np.arange(len(lengths))]
         values, spreads = model.value(last[rows], (steps + lengths)[rows])
         lost = (futures.lost & (futures.lengths <= stop))[rows]
-        error = np.where(lost, model.value.unit, CFG["FRAC"] * spreads.mean(axis=0))
+        error = np.where(lost, model.value.unit, spreads.mean(axis=0))
         level = luck.levels(luck.phases, model.frame.standard(last))[VALUE_SOURCE, rows]
         tail = values[luck.group[rows] % MEMBERS, np.arange(len(rows))]
         tail = tail + error * np.log(level / (1 - level)) / np.log(4)  # Logistic, with a mean size of 1.

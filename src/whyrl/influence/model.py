@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyrl.arrays import Array
-from whyrl.influence.diagnostics import Diagnosis
+from whyrl.influence.diagnostics import Diagnosis, is_noisy
 from whyrl.influence.equations import Equations
 from whyrl.influence.frame import Frame
 from whyrl.influence.graph import InfluenceGraph
@@ -31,8 +31,7 @@ class InfluenceModel:
 
     @property
     def noisy(self) -> bool:
-        """Whether chance, more than the equations' mistakes, is what makes the variables or rewards hard to predict."""
-        return any(diagnosis.noisy for diagnosis in self.diagnoses[:-1])
+        return is_noisy(self.diagnoses)
 
     @property
     def blind_to(self) -> list[str]:

@@ -37,7 +37,7 @@ class Value:
         return inputs.astype(np.float32), np.stack([left > 0, left], dtype=np.float32)
 
     @classmethod
-    def of(cls, frame: Frame, steps: Transitions, time_limit: int | None, rng: np.random.Generator) -> Self:
+    def of(cls, frame: Frame, steps: Transitions, time_limit: int | None, effort: int, rng: np.random.Generator) -> Self:
         """TD(lambda) on the agent's own steps. A random step cuts the trace, so the value is that of the agent alone."""
         episode = np.unique(steps.episode, return_inverse=True)[1]
         unit = float(np.abs(np.bincount(episode, steps.rewards)).mean() + steps.rewards.std() + 1e-12)
@@ -47,7 +47,7 @@ class Value:
         carries = np.r_[steps.follows[1:] & np.isin(np.arange(1, len(steps)), own), False]
         weights = rng.exponential(size=(MEMBERS, episode.max() + 1)).astype(np.float32)[:, episode[own]]
         inputs, basis = value._inputs(steps.states[own], steps.step[own])
-        rewards, steps_per_round = steps.rewards, min(300, 60 + len(own) // 200)
+        rewards, steps_per_round = steps.rewards, effort * min(150, 50 + len(own) // 400)
         for round_ in range(6):
             if round_:
                 onward = value(steps.next_states, steps.step + 1)[0] * ~steps.terminated

@@ -51,10 +51,12 @@ def train(
     rate: float = 0.01,
     batch: int = 256,
     price: Array | None = None,
+    pick: Callable[[int], Array] | None = None,
 ) -> Networks:
     """Adam, with a learning rate that warms up and then falls to zero.
 
     `inputs` may be (1, columns, n), if shared. `price` (networks, columns) is a group lasso on each input's weights.
+    `pick` gives the row numbers of a batch of the given size, which are otherwise drawn uniformly.
     """
     parts = [*start.weights, *start.biases]
     flat = np.concatenate([part.ravel() for part in parts])
@@ -69,7 +71,7 @@ def train(
     by_row = np.ascontiguousarray(inputs.transpose(2, 0, 1), dtype=np.float32)
     ones = np.ones((batch, 1), dtype=np.float32)
     for step in range(1, steps + 1):
-        rows = rng.integers(len(by_row), size=batch)
+        rows = pick(batch) if pick else rng.integers(len(by_row), size=batch)
         values = networks.layers(np.ascontiguousarray(by_row[rows].transpose(1, 2, 0)))
         error = gradient(values[-1], rows).astype(np.float32, copy=False)
         for layer in reversed(range(len(networks.weights))):

@@ -1,0 +1,3 @@
+from whyrl.cli.main import main
+
+main()

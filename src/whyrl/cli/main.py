@@ -1,0 +1,32 @@
+"""The entry point. Results go to standard output, and bad input exits with status 2."""
+
+import sys
+import warnings
+
+import typer
+
+from whyrl.cli import asking, building, options
+from whyrl.errors import WhyRLError
+
+app = typer.Typer(
+    help="Why did a reinforcement learning agent do that, and how far can the answer be trusted?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (building.demo, building.record, building.fit, asking.why):
+    app.command()(command)
+# A continuous action such as -2 looks like an option.
+app.command(context_settings={"ignore_unknown_options": True})(asking.why_not)
+for question in (asking.moments, asking.rules, asking.graph, asking.check):
+    app.command()(question)
+
+
+def main() -> None:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: options.note(f"Warning: {message}")
+        try:
+            app(prog_name="whyrl")
+        except WhyRLError as error:
+            options.note(f"Error: {error}")
+            sys.exit(2)
