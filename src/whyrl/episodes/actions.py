@@ -36,7 +36,7 @@ class DiscreteActions:
         """The action as results report it."""
         return self.names[int(action)]
 
-    def describe(self, action: Array) -> str:
+    def describe(self, action: Array, beside: Array | None = None) -> str:
         return self.plain(action)
 
     def involved(self, action: Array) -> list[str]:
@@ -88,8 +88,13 @@ class ContinuousActions:
         """The action as results report it."""
         return [float(value) for value in action]
 
-    def describe(self, action: Array) -> str:
-        return ", ".join(f"{name} {value:.2g}" for name, value in zip(self.names, action, strict=True))
+    def describe(self, action: Array, beside: Array | None = None) -> str:
+        """With `beside`, only the controls that differ most from that action are named."""
+        moves = np.ones(len(self.names)) if beside is None else np.abs(action - beside) / self.span
+        named = np.flatnonzero(moves >= min(0.05, moves.max() / 4))
+        places = [max(0, 2 - int(np.floor(np.log10(span)))) for span in self.span]
+        words = [f"{self.names[i]} {round(float(action[i]), places[i]) + 0.0:g}" for i in named]
+        return words[0] if len(words) == 1 else f"({', '.join(words)})"
 
     def involved(self, action: Array) -> list[str]:
         """The names that label this action's edges in the graph."""

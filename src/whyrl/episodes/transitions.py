@@ -47,6 +47,9 @@ class Transitions:
     def __getitem__(self, rows: Array | slice) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    def joined(self, other: Self) -> Self:
+        return type(self)(*(np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
+
     def sample(self, count: int, rng: np.random.Generator) -> Self:
         """At most `count` rows, in their order."""
         return self if len(self) <= count else self[np.sort(rng.choice(len(self), count, replace=False))]

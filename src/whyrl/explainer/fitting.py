@@ -151,8 +151,8 @@ def _learn(
     begin("Learning the agent's choices")
     surrogate, rules = Surrogate.of(frame, training, held_out, rng), summarise(frame, training, held_out, rng)
     begin("Scoring on held-out episodes")
-    support, diagnoses = Support.of(frame, training, held_out, rng), diagnose(equations, held_out[:20_000])
+    support, diagnoses = Support.of(frame, training, held_out, rng), diagnose(equations, training, held_out)
     begin("Learning what states are worth")
-    # Rollouts in a noisy world are short, so its verdicts rest on the value far more.
+    # Rollouts in a noisy world are shorter, so its verdicts rest on the value far more.
     value = Value.of(frame, training, episodes.time_limit, 3 if is_noisy(diagnoses) else 1, rng)
     return InfluenceModel(graph, equations, support, value, surrogate, diagnoses, rules)

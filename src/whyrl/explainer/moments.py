@@ -151,7 +151,7 @@ def _entry(inquiry: Inquiry, situation: Situation, comparison: Comparison) -> En
     action_set = inquiry.knowledge.episodes.action_set
     flips = inquiry.flips(situation, comparison.foil) or inquiry.flips(situation)
     trigger = f" ({Narrator(inquiry, situation).trigger(flips[0])[0]})" if flips else ""
-    held = action_set.describe(comparison.foil) + (f" for {comparison.hold} steps" if comparison.hold > 1 else "")
+    held = action_set.describe(comparison.foil, situation.action) + (f" for {comparison.hold} steps" if comparison.hold > 1 else "")
     return {
         "text": f"Episode {situation.episode}, step {situation.step}: {action_set.describe(situation.action)}{trigger}. "
         f"With {held}: {gap_figures(comparison.gap)}.",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyrl.arrays import Array
-from whyrl.episodes.data import REWARD, TERMINATED
+from whyrl.episodes.data import REWARD
 from whyrl.explainer.inquiry import Comparison, Inquiry, Situation
 from whyrl.explainer.wording import counted, gap_figures, listing, node, paragraph, threshold, value_of
 from whyrl.influence.deciding import Flip
@@ -27,7 +27,7 @@ class Narrator:
         return paragraph(title, lines + ([self._judged(comparison), self._advice(comparison)] if comparison else []))
 
     def why_not(self, flips: list[Flip], chain: Explanans, comparison: Comparison, style: str) -> str:
-        title, taken = f"Why not {self._name(comparison.foil)} {self._place}?", self._name(self.situation.action)
+        title, taken = f"Why not {self._foil(comparison)} {self._place}?", self._name(self.situation.action)
         if np.array_equal(comparison.foil, self.situation.action) and comparison.hold == 1:
             return paragraph(title, [f"{taken} is the action that was taken. Ask why instead."])
         if style != "default":
@@ -35,8 +35,11 @@ class Narrator:
         lines = [*self._decided(flips[:1], comparison.foil), self._instead(comparison), self._judged(comparison)]
         return paragraph(title, [*lines, self._advice(comparison)])
 
-    def _name(self, action: Array) -> str:
-        return self.inquiry.knowledge.episodes.action_set.describe(action)
+    def _name(self, action: Array, beside: Array | None = None) -> str:
+        return self.inquiry.knowledge.episodes.action_set.describe(action, beside)
+
+    def _foil(self, comparison: Comparison) -> str:
+        return self._name(comparison.foil, self.situation.action)
 
     def _value(self, variable: str, value: float, beside: float | None = None) -> str:
         return value_of(self.inquiry.knowledge.episodes, variable, value, beside)
@@ -76,7 +79,7 @@ class Narrator:
             return [*lines, f"The agent {chose} {choice}, and no variable alone would make it {other}{basis}."]
         was, edge = self.trigger(flips[0])
         unusual = "" if flips[0].plausible else ", though no recorded state is like that"
-        picks = f"{edge} it picks {self._name(flips[0].flips_to)}{unusual}"
+        picks = f"{edge} it picks {self._name(flips[0].flips_to, situation.choice)}{unusual}"
         lines.append(f"The agent {chose} {choice} because {was}; {picks}{basis}.")
         names = self.inquiry.knowledge.episodes.variables
         if others := [f"{names[flip.variable]} {self.trigger(flip)[1]}" for flip in flips[1:3] if flip.plausible]:
@@ -87,30 +90,30 @@ class Narrator:
         """The largest of the soonest differences, such as "takes speed to -0.89 instead of -0.31"."""
         paid = [each for each in differences if each.variable == REWARD]
         soonest = [each for each in differences if each.after == differences[0].after and each.variable != REWARD]
-        phrases = []
+        phrases, now = [], self.inquiry.values(self.situation)
         for each in soonest[:2] or paid:
             ours, theirs = (each.foil, each.actual) if foil_first else (each.actual, each.foil)
             values = f"{self._value(each.variable, ours, theirs)} instead of {self._value(each.variable, theirs, ours)}"
-            phrases.append(f"earns {values}" if each.variable == REWARD else f"{each.variable} to {values}")
-        return ("takes " if soonest else "") + ", and ".join(phrases)
+            verb = "leaves {} at {}" if ours == now[each.variable] else "takes {} to {}"
+            phrases.append(f"earns {values}" if each.variable == REWARD else verb.format(each.variable, values))
+        return ", and ".join(phrases)
 
     def _leads_to(self, chain: Explanans, comparison: Comparison | None) -> str:
-        taken, differences = self._name(self.situation.action), comparison.differences if comparison else []
-        heads = [name for name in chain.head if name not in (REWARD, TERMINATED)]
-        goals = listing([node(goal) for goal in chain.rewards])
-        moved = next((each for each in differences if each.variable in heads), None)
-        if moved is None:
-            if not chain.head:
-                return f"The episodes show no effect of {taken}."
-            return f"{taken} acts on {listing(heads)}{f', and so on {goals}' if goals else ''}." if heads else f"{taken} acts on {goals}."
-        assert comparison is not None
-        graph = self.inquiry.knowledge.model.graph
-        reached = [goal for goal in chain.rewards if goal in graph.depths([moved.variable]) and goal != moved.variable]
-        onward = f", which bears on {listing([node(goal) for goal in reached])}" if reached else ""
-        return f"Compared with {self._name(comparison.foil)}, it {self._moves([moved], foil_first=False)}{onward}."
+        graph, taken = self.inquiry.knowledge.model.graph, self._name(self.situation.action)
+        if comparison and comparison.differences:
+            # A change that the action makes says more than one that only its rival would have made.
+            moved = min(comparison.differences, key=lambda each: (each.variable not in chain.head or not each.after))
+            reached = [node(goal) for goal in graph.goals if graph.depths([moved.variable]).get(goal)]
+            onward = f", which bears on {listing(reached)}" if reached else ""
+            return f"Compared with {self._foil(comparison)}, it {self._moves([moved], foil_first=False)}{onward}."
+        heads = listing([name for name in chain.head if name in graph.variables])
+        goals = listing([node(goal) for goal in chain.rewards if goal not in graph.variables or goal not in chain.head])
+        if not heads and not goals:
+            return f"The episodes show no direct effect of {taken}."
+        return f"{taken} acts on {', and so on '.join(filter(None, [heads, goals]))}."
 
     def _held(self, comparison: Comparison) -> str:
-        return self._name(comparison.foil) + (f" for {counted(comparison.hold, 'step')}" if comparison.hold > 1 else "")
+        return self._foil(comparison) + (f" for {counted(comparison.hold, 'step')}" if comparison.hold > 1 else "")
 
     def _instead(self, comparison: Comparison) -> str:
         if not comparison.differences:
@@ -123,7 +126,7 @@ class Narrator:
             ending = f"; the episode ends {about} step {foil}" + ("" if taken is None else f" instead of {taken}")
         held = self._held(comparison)
         if comparison.differences[0].after < comparison.hold and foil is None:
-            held = self._name(comparison.foil) + f" for {counted(comparison.differences[0].after, 'step')}"
+            held = self._foil(comparison) + f" for {counted(comparison.differences[0].after, 'step')}"
         return f"{held} {self._moves(comparison.differences, foil_first=True)}{ending}."
 
     def _judged(self, comparison: Comparison) -> str:

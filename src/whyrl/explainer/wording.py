@@ -29,7 +29,9 @@ def threshold(value: float, deviation: float, beside: float = math.inf) -> float
     """A threshold without the digits that only come from searching for it, so that -8.6e-07 reads as 0."""
     if math.isinf(value):
         return value
-    step = min(deviation / 200, abs(value - beside) / 5) or 1e-12
+    if abs(value - beside) < 1e-5 * deviation:
+        return beside
+    step = min(deviation / 200, abs(value - beside) / 5)
     return round(value, -math.floor(math.log10(step)))
 
 

@@ -50,6 +50,13 @@ class Structure:
     def columns(self) -> list[int]:
         return sorted({*self.form.columns, *([] if self.own is None else [self.own])})
 
+    def accumulates(self, frame: Frame, variable: int) -> bool:
+        """Whether the variable's change, unlike its next value, is free of its present value."""
+        if not isinstance(self.form, Fit):
+            return self.own == variable and variable not in self.form.columns
+        alone = [term for term in self.form.terms if variable in term] == [(variable,)]
+        return alone and bool(np.isclose(self.form.slopes[variable], frame.deviation[variable], rtol=1e-3))
+
     def expected(self, inputs: Array) -> Array:
         """(n,), leaving out the variable's own value if `own` is set."""
         model = self.form.polynomial if isinstance(self.form, Fit) else self.form.model
@@ -168,7 +175,7 @@ def _describe(
     rng: np.random.Generator,
     boundary: bool = False,
 ) -> tuple[Description, Scope]:
-    rows = discrete_search.emphasise(target, rng)
+    rows = discrete_search.emphasise(target, 30_000 if frame.integer.all() else 4000, rng)  # Whole numbers split fast.
     outcome = steps.next_states[rows] if len(scopes) > 1 else None
     inputs = frame.inputs(steps.states[rows], steps.actions[rows], outcome)
     inputs, values = scopes[0].masked(frame, inputs), target[rows]
@@ -182,28 +189,3 @@ def _describe(
         trials[-1] = (discrete_search.eliminate(describe, trials[-1][0], scopes[-1].groups(frame)), *trials[-1][1:])
     best, describe, scope = min(trials, key=lambda trial: trial[0].bits)
     return discrete_search.eliminate(describe, best, scope.groups(frame)), scope
-
-
-def active_actions(frame: Frame, structure: Structure, steps: Transitions, rng: np.random.Generator) -> dict[int, Array]:
-    """For each column of the structure, (actions,): whether shuffling it moves the prediction under that action."""
-    count = len(frame.acting)
-    if steps.actions.ndim > 1 or not set(structure.form.columns) & set(frame.acting):
-        return {column: np.ones(count, dtype=bool) for column in structure.columns}
-    effects = np.zeros((len(structure.columns), count))
-    chance = np.zeros(count)
-    for action in range(count):
-        own = steps[rng.permutation(np.flatnonzero(steps.actions == action))[:1000]]
-        if len(own):
-            inputs = frame.inputs(own.states, own.actions, own.next_states)
-            usual = structure.expected(inputs)
-            for position, column in enumerate(structure.columns):
-                shuffled = inputs.copy()
-                shuffled[column] = np.roll(inputs[column], 1)
-                effects[position, action] = np.sqrt(np.mean((structure.expected(shuffled) - usual) ** 2))
-            if isinstance(structure.form, Fit):
-                rows = len(structure.form.target) * np.mean(steps.actions == action)
-                chance[action] = 5 * np.median(np.abs(structure.form.residuals)) / np.sqrt(rows)
-    strongest = effects.max(axis=1, keepdims=True, initial=0)
-    active = effects >= np.minimum(np.maximum(0.05 * strongest, chance), 0.5 * strongest)
-    always = {structure.own, *(structure.form.extra if isinstance(structure.form, Fit) else ())}
-    return {column: active[position] | (column in always) for position, column in enumerate(structure.columns)}

@@ -27,7 +27,7 @@ def few_valued(target: Array) -> bool:
     return len(np.unique(target)) <= min(MAX_OUTCOMES, max(2, len(target) // 3))
 
 
-def emphasise(target: Array, rng: np.random.Generator, each: int = 4000) -> Array:
+def emphasise(target: Array, each: int, rng: np.random.Generator) -> Array:
     """Row numbers that thin out the most common outcome, so that the rare ones are kept."""
     outcomes, counts = np.unique(target, return_counts=True)
     common = target == outcomes[counts.argmax()]

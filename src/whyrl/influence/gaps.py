@@ -16,6 +16,7 @@ Verdict = Literal["worse", "better", "same", "unknown"]
 _GROUPS = 32
 _NOISY_DRAWS = 6
 _HORIZON = 200
+_NOISY_HORIZON = 80
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def model_gap(
         return Gap(tolerance, reason="the episodes hold no state like this one")
     if not model.has_tried(pair.states[:1], pair.actions[1])[0]:
         return Gap(tolerance, reason=f"{name} was not tried in states like this one")
-    groups, draws = _GROUPS, _NOISY_DRAWS if model.noisy else 1
+    groups, draws = _GROUPS, _draws(model, pair)
     returns, futures = expected_returns(model, policy, pair, groups, draws, gamma, rng)
     lengths, terminated, lost = (part.reshape(2, -1) for part in (futures.lengths, futures.terminated, futures.lost))
     held = futures.states[1 : min(pair.holds[1], lengths[1, 0]), groups * draws]
@@ -70,11 +71,23 @@ def model_gap(
     estimate, (low, high) = float(gaps.mean()), np.quantile(gaps, [0.04, 0.96])
     # No sampled mistake covers an effect too small to have been found at all, or a bias that every equation shares.
     # A learned value is also smoother than the truth, so a gap that rests on it is more often too small than too large.
-    inward, outward = (0.1, 0.4) if model.noisy else (0.01, 0.01)
+    inward, outward = (0.1, 0.4) if model.rough else (0.1, 0.1) if model.noisy else (0.01, 0.01)
     low = min(low, estimate) - 0.05 * tolerance - abs(estimate) * (inward if estimate > 0 else outward)
     high = max(high, estimate) + 0.05 * tolerance + abs(estimate) * (outward if estimate > 0 else inward)
     taken, foil = (usual_ending(int(pair.steps[0]), *branch) for branch in zip(lengths, terminated, strict=True))
     return Gap(tolerance, estimate, float(low), float(high), endings=(taken, foil))
+
+
+def _draws(model: InfluenceModel, pair: Branches) -> int:
+    """How many futures to average before taking the interval.
+
+    Chance averages out of an expected return, but the equations know its odds only from so many steps. Averaging a
+    number of futures that grows with those steps leaves about as much spread as that ignorance should.
+    """
+    if not model.noisy:
+        return 1
+    affordable = max(_NOISY_DRAWS, _NOISY_DRAWS * _NOISY_HORIZON / (2 * model.value.usual_length))
+    return int(np.clip(model.support.tried(pair.states[:1], pair.actions[1])[0] / 6, 4, min(affordable, 64)))
 
 
 def expected_returns(
@@ -89,21 +102,21 @@ def expected_returns(
 ) -> tuple[Array, Futures]:
     """(branches, groups): the mean return of `draws` futures, under each of `groups` guesses at the model's mistakes.
 
-    Every branch meets the same guesses and the same chance. In a noisy world the futures stop soon after the hold,
+    Every branch meets the same guesses and the same chance. In a rough world the futures stop soon after the hold,
     where the learned value takes over; further steps would add more error than they remove. Without `doubt`, the
     value is taken at its best estimate.
     """
     many, twin = branches.repeated(groups * draws), np.tile(np.arange(groups * draws), len(branches.steps))
     luck = Luck.draw(model.systematic, model.frame.acting[-1] + 1, twin // draws, twin, rng)
     hold = int(branches.holds.max())
-    beyond = min(4 + 3 * hold // 2, 40) if model.noisy else _HORIZON
-    if gamma < 1 and model.noisy:  # The value is undiscounted, so it should be left as little as possible.
-        beyond = int(min(3 / (1 - gamma), 100))
+    # The value is undiscounted, so a discounted return leaves it as little as possible.
+    brief = model.rough and gamma == 1
+    beyond = min(4 + 3 * hold // 2, 40) if brief else _NOISY_HORIZON if model.noisy else _HORIZON
     limit = model.value.time_limit
     left = np.full(len(twin), 2**40) if limit is None else np.maximum(limit - many.steps, 1)
     futures = roll(model.equations, model.support, policy, many, luck, left, hold + beyond)
     # The value's errors at different points of a future partly cancel.
-    stops = np.linspace(hold, hold + beyond, 4)[1:].astype(int) if model.noisy else [hold + beyond]
+    stops = np.linspace(hold, hold + beyond, 4)[1:].astype(int) if brief else [hold + beyond]
     returns = np.mean([_returns(model, futures, luck, many.steps, left, stop, gamma, doubt) for stop in stops], axis=0)
     return returns.reshape(-1, groups, draws).mean(axis=2), futures
 

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from whyrl.arrays import Array
+from whyrl.episodes.actions import ContinuousActions
+from whyrl.episodes.data import ACTION
 from whyrl.episodes.transitions import Transitions
 from whyrl.errors import WhyRLError, find_name
 from whyrl.influence.frame import Frame
+from whyrl.influence.graph import InfluenceGraph
 from whyrl.influence.mechanisms import draw, noise_table
 from whyrl.regression.networks import Networks
 from whyrl.regression.tree import Tree
@@ -105,20 +108,35 @@ def make_learner(learner: Any, seed: int) -> Callable[[Array, Array], Networks |
     return users
 
 
+def _by_action(graph: InfluenceGraph, frame: Frame, variable: int) -> dict[int | None, list[int]]:
+    """The parents of a variable under the indicator column of each action that bears on it."""
+    name = frame.variables[variable]
+    incoming = [edge for edge in graph.links if edge.target == name]
+    acted_on = ACTION in graph.parents[name]
+    if isinstance(frame.action_set, ContinuousActions):
+        return {None: [frame.variables.index(edge.source) for edge in incoming] + frame.acting * acted_on}
+    return {
+        column: [frame.variables.index(edge.source) for edge in incoming if action in edge.actions]
+        for column, action in zip(frame.acting, graph.actions, strict=True)
+        if not acted_on
+        or name in graph.heads[action]
+        or any(action in edge.actions and edge.source != name for edge in incoming)
+    }
+
+
 def fit_per_action(
+    graph: InfluenceGraph,
     frame: Frame,
     variable: int,
-    parents: dict[int | None, list[int]],
     learn: Callable[[Array, Array], Networks | Tree | UserRegressor],
     training: Transitions,
     held_out: Transitions,
 ) -> PerAction:
-    """`parents` gives the input columns under each action's indicator column."""
     from sklearn.exceptions import ConvergenceWarning
 
     inputs, target = frame.inputs(training.states, training.actions), frame.standard(training.next_states)[variable]
     regressions = []
-    for action, columns in parents.items():
+    for action, columns in _by_action(graph, frame, variable).items():
         rows = np.ones(len(target), dtype=bool) if action is None else inputs[action] > 0
         if rows.sum() >= 2:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -102,24 +102,26 @@ def read_network(outputs: Array) -> tuple[Array, Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """An equation with few possible outcomes: a tree over its parents."""
+    """Equations with few possible outcomes: a tree over their parents."""
 
     parents: Parents
-    tree: Tree
+    tree: Tree  # over the numbers of the outcomes
+    outcomes: Array  # (targets, outcomes)
 
     def _leaves(self, inputs: Array) -> Array:
         return self.tree.leaves(self.parents.gather(inputs)[0])
 
     def typical(self, inputs: Array) -> Array:
-        return self.tree.mode(self._leaves(inputs))[None]
+        return self.outcomes[:, self.tree.mode(self._leaves(inputs)).astype(int)]
 
     def sample(self, inputs: Array, levels: Array) -> Array:
-        return self.tree.quantile(self._leaves(inputs), levels[0])[None]
+        return self.outcomes[:, self.tree.quantile(self._leaves(inputs), levels[0])]
 
     def counterfactual(self, inputs: Array, observed: Array, other: Array) -> Array:
         leaves, other_leaves = self._leaves(inputs), self._leaves(other)
-        level = sum(self.tree.below(leaves, observed[0], inclusive) for inclusive in (False, True)) / 2
-        moved = self.tree.quantile(other_leaves, np.clip(level, 1e-6, 1 - 1e-6))
+        seen = np.abs(self.outcomes[:, :, None] - observed[:, None]).sum(axis=0).argmin(axis=0)
+        level = sum(self.tree.below(leaves, seen, inclusive) for inclusive in (False, True)) / 2
+        moved = self.outcomes[:, self.tree.quantile(other_leaves, np.clip(level, 1e-6, 1 - 1e-6))]
         return np.where(leaves == other_leaves, observed, moved)
 
 

@@ -9,6 +9,7 @@ from whyrl.influence.diagnostics import Diagnosis, is_noisy
 from whyrl.influence.equations import Equations
 from whyrl.influence.frame import Frame
 from whyrl.influence.graph import InfluenceGraph
+from whyrl.influence.mechanisms import Smooth
 from whyrl.influence.rules import Rule
 from whyrl.influence.support import Support
 from whyrl.influence.surrogate import Surrogate
@@ -32,6 +33,17 @@ class InfluenceModel:
     @property
     def noisy(self) -> bool:
         return is_noisy(self.diagnoses)
+
+    @property
+    def rough(self) -> bool:
+        """Whether the noise has a shape, such as collisions give it, that long rollouts would get wrong."""
+        shaped = {
+            int(variable)
+            for equation in self.equations.dynamics
+            if isinstance(equation.mechanism, Smooth)
+            for variable in equation.targets[equation.mechanism.refined]
+        }
+        return any(self.diagnoses[variable].noisy for variable in shaped)
 
     @property
     def blind_to(self) -> list[str]:

@@ -13,7 +13,7 @@ from whyrl.regression.statistics import neighbour_agreement, significance
 Group = tuple[int, ...]
 """Columns that are kept or dropped together: one variable, or all the columns of the action."""
 
-_SIGNIFICANT = 2.7  # On the paired loss, whose t statistic is half of the coefficient's.
+_SIGNIFICANT = 2.5  # On the paired loss, whose t statistic is half of the coefficient's.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,11 @@ class Fit:
     @property
     def columns(self) -> list[int]:
         return sorted({column for term in self.terms for column in term}.union(self.extra))
+
+    @cached_property
+    def error(self) -> float:
+        """The robust mean square error, but no less than rounding."""
+        return float(np.mean(self.weights * self.residuals**2) + EXACT**2 * np.mean(self.target**2))
 
     @property
     def exact(self) -> bool:
@@ -108,17 +113,22 @@ def prune(fit: Fit, groups: Sequence[Group], noise: Array) -> Fit:
         if not present or min(margins) > 1:
             break
         fit, dropped = fit.without(present[int(np.argmin(margins))]), True
-    return search(fit.inputs, fit.target, fit.columns, fit.terms) if dropped else fit
+    fit = search(fit.inputs, fit.target, fit.columns, fit.terms) if dropped else fit
+    # In a nearly exact fit, a column can stand in for a few high powers of the true parents. Give those a chance.
+    for group in groups:
+        if set(group) & set(fit.columns) and (reduced := fit.without(group)).error < 1e-6 * fit.target.var():
+            reduced = search(fit.inputs, fit.target, [c for c in fit.columns if c not in group], reduced.terms)
+            fit = reduced if reduced.error < 2 * fit.error else fit
+    return fit
 
 
 def _margin(fit: Fit, group: Group, noise: Array) -> float:
     """Above 1 if the group is needed."""
     reduced = fit.without(group)
     gains = fit.weights * (reduced.residuals**2 - fit.residuals**2)
-    error = np.mean(fit.weights * fit.residuals**2) + EXACT**2 * np.mean(fit.target**2)
     # Anything correlated with the parents can mend part of the polynomial's own error, or of their sensors'.
-    allowance = (fit.patterns[0] ** 2 * error if fit.patterns[0] > 0.2 else 0.0) + 3 * _denoising(fit, group, noise)
-    surely = gains.mean() > 10 * error  # However few the steps that show it.
+    allowance = (fit.patterns[0] ** 2 * fit.error if fit.patterns[0] > 0.2 else 0.0) + 3 * _denoising(fit, group, noise)
+    surely = gains.mean() > 10 * fit.error  # However few the steps that show it.
     return min(gains.mean() / (allowance + 1e-300), np.inf if surely else significance(gains) / _SIGNIFICANT)
 
 

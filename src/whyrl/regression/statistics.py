@@ -31,6 +31,7 @@ def neighbour_agreement(inputs: Array, values: Array) -> Array:
         return np.zeros(len(values))
     # The two halves are apart in time, so that a slow hidden cause does not pass for a function of the inputs.
     half = inputs.shape[1] // 2
+    inputs = inputs + np.random.default_rng(0).normal(0, 1e-6, inputs.shape)  # Equal points must not share a neighbour.
     asked = np.arange(half, inputs.shape[1], max(1, half // 1000))
     _, nearest = KDTree(inputs[:, :half].T).query(inputs[:, asked].T, eps=1.0)
     ours, theirs = (rankdata(values[:, rows], axis=1) - (len(asked) + 1) / 2 for rows in (asked, nearest))

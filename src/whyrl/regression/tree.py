@@ -70,6 +70,12 @@ class Tree:
         leaf = np.ceil(self.cumulative).astype(int) - 1
         return leaf, self.cumulative - np.maximum(np.r_[0, self.cumulative[:-1]], leaf)
 
+    @property
+    def hedges(self) -> bool:
+        """Whether any leaf is in real doubt about its outcome."""
+        _, mass = self._masses
+        return bool(((mass > 0.05) & (mass < 0.95)).any())
+
     def mean(self, leaves: Array) -> Array:
         leaf, mass = self._masses
         return np.bincount(leaf, mass * self.outcomes, len(self.column))[leaves]
