@@ -25,7 +25,7 @@ class DoWhy:
     def table(steps: Transitions) -> pd.DataFrame:
         columns = {f"now{index}": values for index, values in enumerate(steps.states.T)}
         columns |= {f"next{index}": values for index, values in enumerate(steps.next_states.T)}
-        return pd.DataFrame({**columns, "action": DoWhy.cells(steps.actions)})
+        return pd.DataFrame({**columns, "action": DoWhy.cells(steps.actions), "reward": steps.rewards, "ended": steps.terminated * 1.0})
 
     @staticmethod
     def cells(actions: np.ndarray) -> np.ndarray:
@@ -33,13 +33,14 @@ class DoWhy:
         return actions.astype(str) if actions.ndim == 1 else actions[:, 0]
 
     @classmethod
-    def fit(cls, steps: Transitions, seed: int, parents: list[list[str]] | None = None) -> "DoWhy":
-        """Without `parents`, every next value may depend on the whole state and the action."""
+    def fit(cls, steps: Transitions, seed: int, parents: list[list[str]] | None = None, goals: bool = False) -> "DoWhy":
+        """Without `parents`, each next value depends on the whole state and the action. `goals` adds reward and end."""
         gcm.util.general.set_random_seed(seed)
         table, count = cls.table(steps), steps.states.shape[1]
         everything = [*(f"now{index}" for index in range(count)), "action"]
         graph = nx.DiGraph((parent, f"next{i}") for i in range(count) for parent in (parents[i] if parents else everything))
-        graph.add_nodes_from(table.columns)
+        graph.add_nodes_from(everything)
+        graph.add_edges_from((parent, goal) for goal in ("reward", "ended") for parent in everything if goals)
         model, start = gcm.InvertibleStructuralCausalModel(graph), time.perf_counter()
         gcm.auto.assign_causal_mechanisms(model, table)
         gcm.fit(model, table)
@@ -47,5 +48,6 @@ class DoWhy:
 
     def counterfactual(self, steps: Transitions, foils: np.ndarray) -> np.ndarray:
         cells = iter(self.cells(foils))  # DoWhy calls the intervention once for each row, in order.
-        found = gcm.counterfactual_samples(self.model, {"action": lambda _: next(cells)}, self.table(steps))
+        table = self.table(steps)[list(self.model.graph.nodes)]
+        found = gcm.counterfactual_samples(self.model, {"action": lambda _: next(cells)}, table)
         return found[[f"next{index}" for index in range(steps.states.shape[1])]].to_numpy(float)

@@ -40,7 +40,7 @@ def is_noisy(diagnoses: list[Diagnosis]) -> bool:
 
 def diagnose(equations: Equations, training: Transitions, held_out: Transitions) -> list[Diagnosis]:
     """One for each variable, then the reward and termination. Both sets hold unbroken runs of steps."""
-    frame, held_out, training = equations.frame, held_out[:20_000], training[:20_000]
+    frame, held_out, training = equations.frame, held_out[:20_000], training[: max(0, 20_000 - len(held_out))]
     truths = _truths(held_out)
     errors = np.abs(truths - _predictions(equations, held_out, None)).mean(axis=1)
     usual = np.abs(truths - np.median(truths, axis=1, keepdims=True)).mean(axis=1)
@@ -49,15 +49,15 @@ def diagnose(equations: Equations, training: Transitions, held_out: Transitions)
     # The kind of an error shows on the training steps as well, and rare steps need all the evidence there is.
     steps = training.joined(held_out)
     residuals = np.zeros((len(errors), 0))
-    if relative.max() > _NOTICEABLE:
-        means = sum(_predictions(equations, steps, level) for level in (np.arange(9) + 0.5) / 9) / 9
+    if relative[:-1].max() > _NOTICEABLE or relative[-1] > 0.1:
+        means = sum(_predictions(equations, steps, level) for level in (np.arange(7) + 0.5) / 7) / 7
         residuals = _truths(steps) - means
     inputs = frame.inputs(steps.states, steps.actions)
     history = History.of(inputs[frame.acting], steps)
     found = []
     for name, error, ratio, residual in zip([*frame.variables, REWARD, TERMINATED], errors, relative, residuals, strict=True):
         systematic, hidden, blind = 1.0, 0.0, False
-        if ratio > _NOTICEABLE:
+        if ratio > _NOTICEABLE and len(residual):
             systematic = _systematic(inputs, residual, ratio)
             if name == REWARD:
                 hidden, blind = _hidden_reward(history, inputs, residual, steps)
@@ -74,13 +74,14 @@ def _truths(steps: Transitions) -> Array:
 
 def _predictions(equations: Equations, steps: Transitions, level: float | None) -> Array:
     """Like `_truths`: the typical values, or those at one level of the noise."""
-    seen = steps.states, steps.actions, steps.next_states, steps.timed_out
+    seen = steps.states, steps.actions, steps.next_states
     if level is None:
         following, levels = equations.step(*seen[:2]), None
     else:
         levels = np.full((max(2, steps.states.shape[1]), len(steps)), level)
         following = equations.advance(steps.states, equations.frame.inputs(*seen[:2]), levels)
-    rewards, ended = equations.outcome(*seen, levels, ended=steps.terminated)[0], equations.outcome(*seen, levels)[1]
+    inputs = equations.frame.inputs(*seen)
+    rewards, ended = equations.rewards(inputs, steps.terminated, steps.timed_out, levels), equations.ends(inputs, levels)
     return np.vstack([(following - steps.states).T, rewards, ended & ~steps.timed_out])
 
 

@@ -79,6 +79,7 @@ def discover_variables(
         index: smooth_search.search(
             scope.masked(frame, inputs),
             some.next_states[:, index],
+            frame.change_deviation[index],
             scope.columns,
             [(index,)] if index in scope.columns else [],
         )
@@ -93,7 +94,7 @@ def discover_variables(
             found[index] = tree
         else:
             found[index] = Structure(smooth_search.prune(fit, scope.groups(frame), noise), scope)
-    return dict(zip(found, _complete(list(found.values()), frame.change_deviation[list(found)], rng), strict=True))
+    return dict(zip(found, _complete(list(found.values()), rng), strict=True))
 
 
 def discover_goal(
@@ -110,7 +111,7 @@ def discover_goal(
     inputs = scope.masked(frame, frame.inputs(steps.states[rows], steps.actions[rows], steps.next_states[rows]))
     best = None
     for option in scopes:
-        fit = smooth_search.search(inputs, target[rows], option.columns)
+        fit = smooth_search.search(inputs, target[rows], target.std(), option.columns)
         # The outcome is nearly a copy of the state, so it has to earn its place.
         if best is None or np.abs(fit.residuals).mean() < 0.7 * np.abs(best[0].residuals).mean():
             best = fit, option
@@ -119,7 +120,7 @@ def discover_goal(
     assert best is not None
     fit, scope = best
     pruned = smooth_search.prune(fit, scope.groups(frame), np.zeros(len(inputs)))
-    return _complete([Structure(pruned, scope)], np.array([target.std()]), rng)[0]
+    return _complete([Structure(pruned, scope)], rng)[0]
 
 
 def _variable_tree(
@@ -147,7 +148,7 @@ def _smooth_wins(fit: Fit, tree: Structure, base: Array | float) -> bool:
     return len(np.unique(fit.target)) > 8 and np.mean(fit.residuals**2) < 0.98 * np.mean(errors**2)
 
 
-def _complete(structures: list[Structure], movements: Array, rng: np.random.Generator) -> list[Structure]:
+def _complete(structures: list[Structure], rng: np.random.Generator) -> list[Structure]:
     """Add the parents that are in no term of a polynomial: the declared ones, and those that a network needs."""
     fits = {index: each.form for index, each in enumerate(structures) if isinstance(each.form, Fit)}
     doubtful = [
@@ -155,7 +156,7 @@ def _complete(structures: list[Structure], movements: Array, rng: np.random.Gene
         for index, fit in fits.items()
         if not set(structures[index].scope.columns) <= {*fit.columns, *structures[index].scope.kept}
         and len(fit.target) >= 1000
-        and fit.residuals.std() > 0.005 * movements[index]
+        and fit.residuals.std() > 0.005 * fit.movement
         and fit.incomplete
     ]
     options = [structures[index].scope.columns for index in doubtful]

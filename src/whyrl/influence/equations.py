@@ -68,27 +68,26 @@ class Equations:
         return np.asarray(((values < low) | (values > high)).any(axis=0))
 
     def outcome(
-        self,
-        states: Array,
-        actions: Array,
-        next_states: Array,
-        last: Array,
-        levels: Array | None = None,
-        ended: Array | None = None,
+        self, states: Array, actions: Array, next_states: Array, last: Array, levels: Array | None = None
     ) -> tuple[Array, Array]:
-        """The reward of each step and, unless that is given, whether it ends the episode.
+        """The reward of each step and whether it ends the episode: typically, or at the given levels (2, n).
 
         `last` marks the steps at the time limit.
         """
         inputs = self.frame.inputs(states, actions, next_states)
+        ended = self.ends(inputs, levels)
+        return self.rewards(inputs, ended, last, levels), ended
 
-        def evaluate(mechanism: Mechanism, goal: int, rows: Array | slice = slice(None)) -> Array:
-            if levels is None:
-                return mechanism.typical(inputs[:, rows])[0]
-            return mechanism.sample(inputs[:, rows], levels[goal : goal + 1, rows])[0]
+    def ends(self, inputs: Array, levels: Array | None) -> Array:
+        return _evaluate(self.termination, inputs, None if levels is None else levels[1:2]) > 0.5
 
-        rewards, ended = evaluate(self.reward, 0), evaluate(self.termination, 1) > 0.5 if ended is None else ended
-        for mechanism, rows in ((self.timeout_reward, last), (self.ending_reward, ended)):
+    def rewards(self, inputs: Array, ended: Array, last: Array, levels: Array | None) -> Array:
+        rewards = _evaluate(self.reward, inputs, None if levels is None else levels[:1])
+        for mechanism, rows in ((self.ending_reward, ended), (self.timeout_reward, last)):
             if mechanism and rows.any():
-                rewards[rows] = evaluate(mechanism, 0, rows)
-        return rewards.clip(*self.reward_range), ended
+                rewards[rows] = _evaluate(mechanism, inputs[:, rows], None if levels is None else levels[:1, rows])
+        return rewards.clip(*self.reward_range)
+
+
+def _evaluate(mechanism: Mechanism, inputs: Array, levels: Array | None) -> Array:
+    return (mechanism.typical(inputs) if levels is None else mechanism.sample(inputs, levels))[0]

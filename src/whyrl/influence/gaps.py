@@ -13,7 +13,7 @@ from whyrl.influence.value import MEMBERS
 
 Verdict = Literal["worse", "better", "same", "unknown"]
 
-_GROUPS = 32
+_GROUPS = 24
 _NOISY_DRAWS = 6
 _HORIZON = 200
 _NOISY_HORIZON = 80
@@ -68,7 +68,7 @@ def model_gap(
     if lost.any(axis=0).mean() > 0.25:
         return Gap(tolerance, reason="the futures leave the states that the episodes cover")
     gaps = returns[1] - returns[0]
-    estimate, (low, high) = float(gaps.mean()), np.quantile(gaps, [0.04, 0.96])
+    estimate, (low, high) = float(gaps.mean()), np.quantile(gaps, [0.05, 0.95], method="weibull")
     # No sampled mistake covers an effect too small to have been found at all, or a bias that every equation shares.
     # A learned value is also smoother than the truth, so a gap that rests on it is more often too small than too large.
     inward, outward = (0.1, 0.4) if model.rough else (0.1, 0.1) if model.noisy else (0.01, 0.01)

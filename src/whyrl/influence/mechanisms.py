@@ -1,6 +1,7 @@
 """The forms that a structural equation takes. Each reads inputs (columns, n) and gives values (targets, n)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -36,7 +37,7 @@ class Parents:
 
     def gather(self, inputs: Array) -> Array:
         """(equations, parents, n)"""
-        gathered = inputs[self.columns]
+        gathered = inputs.take(self.columns, axis=0)
         if self.active is not None:
             gathered *= self.active @ inputs[self.first_action : self.first_action + self.active.shape[2]]
         return gathered
@@ -59,19 +60,25 @@ class Smooth:
     """Several equations at once: a polynomial, plus a network where that leaves a pattern, plus noise."""
 
     parents: Parents
-    polynomial: Polynomial  # over the gathered parents, equation after equation
+    polynomial: Polynomial  # over the inputs; or, if some are not always active, over the gathered parents in a row
     refined: Array  # the equations that have a network
     networks: Networks | None
     unit: Array  # (refined, 1): the size of what each network corrects
     noise: Array  # (equations, 2 * LEVELS), in units of the scale: the usual errors, and then the jolts
 
+    @cached_property
+    def _refined_parents(self) -> Parents:
+        active = self.parents.active
+        return replace(self.parents, columns=self.parents.columns[self.refined], active=None if active is None else active[self.refined])
+
     def distribution(self, inputs: Array) -> tuple[Array, Array, Array]:
         """The location, the scale, and the chance of a jolt, such as a collision, far beyond that scale."""
-        gathered = self.parents.gather(inputs)
-        location = self.polynomial(gathered.reshape(-1, inputs.shape[1]))
-        scale, jolt = np.ones_like(location), np.zeros_like(location)
+        shared = self.parents.active is None
+        location = self.polynomial(inputs if shared else self.parents.gather(inputs).reshape(-1, inputs.shape[1]))
+        scale, jolt = np.ones(location.shape), np.zeros(location.shape)
         if self.networks:
-            correction, spread, jolt[self.refined] = read_network(self.networks(gathered[self.refined]))
+            read = self._refined_parents.gather(inputs.astype(np.float32))
+            correction, spread, jolt[self.refined] = read_network(self.networks(read))
             location[self.refined] += self.unit * correction
             scale[self.refined] = self.unit * spread
         return location, scale, jolt
@@ -81,10 +88,10 @@ class Smooth:
 
     def sample(self, inputs: Array, levels: Array) -> Array:
         location, scale, jolt = self.distribution(inputs)
-        if self.networks:
-            calm = 1 - jolt
-            levels = np.where(levels < calm, levels / calm, 1 + (levels - calm) / jolt.clip(1e-12))
-        return location + scale * draw(self.noise, levels)
+        if not self.networks:
+            return location + draw(self.noise, levels)
+        calm = 1 - jolt
+        return location + scale * draw(self.noise, np.where(levels < calm, levels / calm, 1 + (levels - calm) / (jolt + 1e-12)))
 
     def counterfactual(self, inputs: Array, observed: Array, other: Array) -> Array:
         (location, scale, _), (moved, other_scale, _) = self.distribution(inputs), self.distribution(other)

@@ -27,7 +27,7 @@ def refine(fits: Sequence[Fit], parents: Parents, training: Rows, held_out: Rows
     for index, fit in enumerate(fits):
         place = {column: index * width + position for position, column in enumerate(fit.columns)}
         coefficients[index, len(terms) : len(terms) + len(fit.terms)] = fit.coefficients
-        terms += [tuple(place[column] for column in term) for term in fit.terms]
+        terms += [term if parents.active is None else tuple(place[column] for column in term) for term in fit.terms]
     nothing = np.zeros(0, dtype=int)
     plain = Smooth(parents, Polynomial.of(terms, coefficients), nothing, None, nothing, nothing)
 

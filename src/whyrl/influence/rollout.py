@@ -14,7 +14,8 @@ Policy = Callable[[Array, Array], Array]
 """From states (n, variables), and a level (n,) from 0 to 1 for any chance in the choice, to actions."""
 
 GOAL_SOURCES, CHOICE_SOURCE, VALUE_SOURCE = slice(-4, -2), -2, -1
-_STRIDE = 20  # The goals do not feed back into the states, so they are evaluated this many steps at a time.
+_STRAGGLERS = 0.05  # Once no more than this share of the futures goes on, the value stands in for them.
+_STRIDE = 16  # The goals do not feed back into the states, so they are evaluated this many steps at a time.
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,4 +82,13 @@ def roll(
         first = (ended | strayed).argmax(axis=0)[stops]
         lengths[stops], terminated[stops], lost[stops] = start + 1 + first, ended[first, stops], strayed[first, stops]
         rewards[start:done] = gained * (times < lengths)
+        straggling = done > longest + 3 * _STRIDE and np.mean(lengths > done) <= _STRAGGLERS
+        if straggling or (done > longest and _merged(states[done] / frame.deviation, left, lengths > done, luck)):
+            lengths = np.minimum(lengths, done)
     return Futures(states[: done + 1], rewards[:done], lengths, terminated, (lengths < left) & ~terminated, lost)
+
+
+def _merged(states: Array, left: Array, running: Array, luck: Luck) -> bool:
+    """Whether all twins have come to the same state, so that the rest of their futures would cancel."""
+    by_twin = np.c_[states, left, running].reshape(-1, luck.twin.max() + 1, states.shape[1] + 2)
+    return bool(np.ptp(by_twin, axis=0).max() < 0.003)

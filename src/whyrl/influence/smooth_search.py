@@ -24,6 +24,7 @@ class Fit:
     target: Array
     terms: list[Term]
     weights: Array
+    movement: float  # the size of what there is to predict: a variable's usual change, or a reward's spread
     extra: tuple[int, ...] = ()  # parents that matter where the polynomial fails, although they are in no term
 
     @cached_property
@@ -61,10 +62,10 @@ class Fit:
         residuals = np.stack([self.residuals, np.abs(self.residuals)])
         return neighbour_agreement(self.inputs[self.columns], residuals).clip(0, 1)
 
-    @property
+    @cached_property
     def incomplete(self) -> bool:
-        """Whether the residuals are more than plain noise, so that a network may explain part of them."""
-        if self.exact:
+        """Whether the residuals are more than plain noise, and large enough for a network to be worth its time."""
+        if self.exact or np.abs(self.residuals).mean() < 1e-4 * self.movement:
             return False
         return bool(self.patterns.max() > 0.1 or np.mean(self.residuals**2) > 10 * np.median(self.residuals**2))
 
@@ -81,10 +82,10 @@ class Fit:
         return replace(self, terms=[term for term in self.terms if not set(term) & set(group)])
 
 
-def search(inputs: Array, target: Array, columns: Sequence[int], start: Sequence[Term] = ()) -> Fit:
+def search(inputs: Array, target: Array, movement: float, columns: Sequence[int], start: Sequence[Term] = ()) -> Fit:
     if not columns:
-        return Fit(inputs, target, [()], np.ones(len(target)))
-    return Fit(inputs, target, *grow(inputs, target, columns, start))
+        return Fit(inputs, target, [()], np.ones(len(target)), movement)
+    return Fit(inputs, target, *grow(inputs, target, columns, start), movement)
 
 
 def sensor_noise(fits: dict[int, Fit], follows: Array) -> Array:
@@ -113,11 +114,11 @@ def prune(fit: Fit, groups: Sequence[Group], noise: Array) -> Fit:
         if not present or min(margins) > 1:
             break
         fit, dropped = fit.without(present[int(np.argmin(margins))]), True
-    fit = search(fit.inputs, fit.target, fit.columns, fit.terms) if dropped else fit
+    fit = search(fit.inputs, fit.target, fit.movement, fit.columns, fit.terms) if dropped else fit
     # In a nearly exact fit, a column can stand in for a few high powers of the true parents. Give those a chance.
     for group in groups:
-        if set(group) & set(fit.columns) and (reduced := fit.without(group)).error < 1e-6 * fit.target.var():
-            reduced = search(fit.inputs, fit.target, [c for c in fit.columns if c not in group], reduced.terms)
+        if set(group) & set(fit.columns) and (reduced := fit.without(group)).error < 1e-6 * fit.movement**2:
+            reduced = search(fit.inputs, fit.target, fit.movement, [c for c in fit.columns if c not in group], reduced.terms)
             fit = reduced if reduced.error < 2 * fit.error else fit
     return fit
 

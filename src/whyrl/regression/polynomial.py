@@ -18,31 +18,46 @@ EXACT = 2e-7
 
 _CHI_SQUARE = 25.0  # What a term must explain, in units of the noise: about five standard errors.
 _CANDIDATES = 120
+_BLOCK = 1024  # Rows at a time, so that the products stay in the processor's cache.
 
 
 @dataclass(frozen=True, eq=False)
 class Polynomial:
-    factors: Array  # (terms, degree): input columns, padded with -1; the terms of highest degree come first
+    factors: Array  # (terms, degree): input columns, padded with -1
     coefficients: Array  # (outputs, terms)
 
     @classmethod
     def of(cls, terms: Sequence[Term], coefficients: Array) -> "Polynomial":
-        order = sorted(range(len(terms)), key=lambda index: -len(terms[index]))
         factors = np.full((len(terms), max(1, *map(len, terms))), -1)
-        for row, index in enumerate(order):
-            factors[row, : len(terms[index])] = terms[index]
-        return cls(factors, np.atleast_2d(coefficients)[:, order])
+        for row, term in zip(factors, terms, strict=True):
+            row[: len(term)] = term
+        return cls(factors, np.atleast_2d(coefficients))
 
     @cached_property
-    def _layers(self) -> list[Array]:
-        return [column[column >= 0] for column in self.factors.T]
+    def _plan(self) -> tuple[list[tuple[slice, Array, Array]], Array]:
+        """Degree by degree, each distinct product as a shorter one times a column; and the products' coefficients."""
+        terms = [tuple(int(column) for column in row if column >= 0) for row in self.factors]
+        needed = {term[:cut] for term in terms for cut in range(len(term) + 1)}
+        place = {term: index for index, term in enumerate(sorted(needed, key=lambda term: (len(term), term)))}
+        stages = []
+        for degree in range(1, max(map(len, terms)) + 1):
+            own = [term for term in place if len(term) == degree]
+            rows = slice(place[own[0]], place[own[-1]] + 1)
+            stages.append((rows, np.array([place[term[:-1]] for term in own]), np.array([term[-1] for term in own])))
+        coefficients = np.zeros((len(place), len(self.coefficients)))
+        np.add.at(coefficients, [place[term] for term in terms], self.coefficients.T)
+        return stages, np.ascontiguousarray(coefficients.T)
 
     def __call__(self, inputs: Array) -> Array:
         """(outputs, n)"""
-        products = np.ones((len(self.factors), inputs.shape[1]))
-        for columns in self._layers:
-            products[: len(columns)] *= inputs[columns]
-        return self.coefficients @ products
+        if inputs.shape[1] > _BLOCK:
+            return np.hstack([self(inputs[:, start : start + _BLOCK]) for start in range(0, inputs.shape[1], _BLOCK)])
+        stages, coefficients = self._plan
+        products = np.empty((coefficients.shape[1], inputs.shape[1]))
+        products[0] = 1
+        for rows, shorter, columns in stages:
+            np.multiply(products.take(shorter, axis=0), inputs.take(columns, axis=0), out=products[rows])
+        return coefficients @ products
 
 
 def expand(inputs: Array, terms: Sequence[Term]) -> Array:

@@ -1,0 +1,76 @@
+"""Whether the first deciding variable really flips the agent, from the agent itself and from its surrogate."""
+
+import warnings
+from itertools import product
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import shap
+from common import HELD_OUT, SUBJECTS, load, options, share, show
+from joblib import Parallel, delayed
+
+import whyrl
+from whyrl.episodes.transitions import Transitions
+
+STATES, SHAP_STATES = 200, 30
+JUST_PAST = 0.005
+"""How far past `flips_at` a variable is moved, as a share of its range."""
+
+
+def run(name: str, folder: Path, seed: int) -> dict[str, list]:
+    env, agent = load(SUBJECTS[name], folder)
+    episodes = whyrl.record(env, agent, 100, 1000 * seed)
+    fresh = Transitions.of(whyrl.record(env, agent, 20, HELD_OUT + 1000 * seed)).sample(STATES, np.random.default_rng(seed))
+    low, high = episodes.observations.min(axis=0), episodes.observations.max(axis=0)
+
+    def flips(state: np.ndarray, variable: int, values: np.ndarray) -> np.ndarray:
+        moved = np.tile(state, (len(values), 1))
+        moved[:, variable] = values
+        return episodes.action_set.differ(agent.act(moved), agent.act(state[None])[0])
+
+    found: dict[str, list] = {}
+    for source, given in (("agent", agent), ("surrogate", None)):
+        explainer = whyrl.fit(episodes, agent=given, seed=seed)
+        for state, step in zip(fresh.states, fresh.step, strict=True):
+            start = perf_counter()
+            deciding = explainer.why(observation=state, step=step).deciding
+            found.setdefault(f"{source} time", []).append(perf_counter() - start)
+            found.setdefault(f"{source} has one", []).append(bool(deciding))
+            for first in deciding[:1]:
+                variable = episodes.variables.index(first["variable"])
+                nudge = JUST_PAST * (high - low)[variable] * np.sign(first["flips_at"] - first["value"])
+                found.setdefault(f"{source} flips", []).append(flips(state, variable, np.array([first["flips_at"] + nudge]))[0])
+
+    # SHAP gives no threshold, so its top variable counts as right if any value in range changes the action.
+    background = shap.sample(episodes.observations, 100, random_state=seed)
+    peer = shap.KernelExplainer(lambda states: episodes.action_set.columns(agent.act(states)), background)
+    for state in fresh.states[:: STATES // SHAP_STATES]:
+        start = perf_counter()
+        with warnings.catch_warnings(action="ignore"):
+            values = peer.shap_values(state, silent=True)
+        found.setdefault("SHAP time", []).append(perf_counter() - start)
+        action = agent.act(state[None])[0]
+        top = int(np.abs(values[:, action if action.ndim == 0 else 0]).argmax())
+        found.setdefault("SHAP flips", []).append(flips(state, top, np.linspace(low[top], high[top], 400)).any())
+    return found
+
+
+def main() -> None:
+    args = options(__doc__, seeds=2).parse_args()
+    jobs = list(product(args.only, range(args.seeds)))
+    results = Parallel(args.jobs)(delayed(run)(name, args.agents, seed) for name, seed in jobs)
+    rows = []
+    for name in args.only:
+        own = [result for (other, _), result in zip(jobs, results, strict=True) if other == name]
+        pooled = {key: [value for result in own for value in result.get(key, [])] for key in own[0]}
+        rows.append(
+            {"environment": name}
+            | {key: share(values) for key, values in pooled.items() if not key.endswith("time")}
+            | {"whole why, ms": 1e3 * np.median(pooled["agent time"]), "SHAP, ms": 1e3 * np.median(pooled["SHAP time"])}
+        )
+    show(rows)
+
+
+if __name__ == "__main__":
+    main()
