@@ -46,7 +46,9 @@ def held_out(name: str, folder: Path) -> tuple[Transitions, dict[str, np.ndarray
 
 def errors(guess: np.ndarray, steps: Transitions, truth: np.ndarray, power: int) -> np.ndarray:
     """For each continuous variable that the action moves: the error over the true effect. 1 is "nothing changes"."""
-    effect, error = (np.mean(np.abs(each - truth) ** power, axis=0) ** (1 / power) for each in (steps.next_states, guess))
+    effect, error = (
+        np.mean(np.abs(each - truth) ** power, axis=0) ** (1 / power) for each in (steps.next_states, guess)
+    )
     counted = (effect > 1e-7) & (truth != np.rint(truth)).any(axis=0)
     return error[counted] / effect[counted]
 

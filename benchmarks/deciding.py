@@ -21,7 +21,9 @@ JUST_PAST = 0.005
 def run(name: str, folder: Path, seed: int) -> dict[str, list]:
     env, agent = load(SUBJECTS[name], folder)
     episodes = whyrl.record(env, agent, 100, 1000 * seed)
-    fresh = Transitions.of(whyrl.record(env, agent, 20, HELD_OUT + 1000 * seed)).sample(STATES, np.random.default_rng(seed))
+    fresh = Transitions.of(whyrl.record(env, agent, 20, HELD_OUT + 1000 * seed)).sample(
+        STATES, np.random.default_rng(seed)
+    )
     low, high = episodes.observations.min(axis=0), episodes.observations.max(axis=0)
 
     def flips(state: np.ndarray, variable: int, values: np.ndarray) -> np.ndarray:
@@ -40,7 +42,9 @@ def run(name: str, folder: Path, seed: int) -> dict[str, list]:
             for first in deciding[:1]:
                 variable = episodes.variables.index(first["variable"])
                 nudge = JUST_PAST * (high - low)[variable] * np.sign(first["flips_at"] - first["value"])
-                found.setdefault(f"{source} flips", []).append(flips(state, variable, np.array([first["flips_at"] + nudge]))[0])
+                found.setdefault(f"{source} flips", []).append(
+                    flips(state, variable, np.array([first["flips_at"] + nudge]))[0]
+                )
 
     # SHAP gives no threshold, so its top variable counts as right if any value in range changes the action.
     background = shap.sample(episodes.observations, 100, random_state=seed)

@@ -34,7 +34,13 @@ def random_system(size: int, seed: int) -> tuple[Episodes, Edges]:
     rng = np.random.default_rng([size, seed])
     names, curves = [f"v{index}" for index in range(size)], (lambda x: x, np.tanh, np.sin, lambda x: np.abs(x) - 0.5)
     links = [
-        (source, target, rng.uniform(0.1, 0.3) * rng.choice([-1, 1]), curves[rng.integers(4)], rng.integers(1, 2**ACTIONS))
+        (
+            source,
+            target,
+            rng.uniform(0.1, 0.3) * rng.choice([-1, 1]),
+            curves[rng.integers(4)],
+            rng.integers(1, 2**ACTIONS),
+        )
         for target in range(size)
         for source in rng.choice(np.delete(np.arange(size), target), rng.integers(4), replace=False)
     ]
@@ -52,7 +58,10 @@ def random_system(size: int, seed: int) -> tuple[Episodes, Edges]:
     edges |= {("action", names[target]) for _, target, *_, mask in links if mask != 2**ACTIONS - 1}
     edges |= {("action", names[target]) for target in np.flatnonzero(pushes.any(axis=0))}
     episodes = Episodes.join(
-        (Episode(own, taken, np.zeros(length), np.ones(length, bool), False, True) for own, taken in zip(states, actions, strict=True)),
+        (
+            Episode(own, taken, np.zeros(length), np.ones(length, bool), False, True)
+            for own, taken in zip(states, actions, strict=True)
+        ),
         variables=names,
         action_set=DiscreteActions(tuple(f"a{index}" for index in range(ACTIONS))),
     )

@@ -77,7 +77,9 @@ def main() -> None:
     with Parallel(args.jobs) as parallel:
         for name in args.only:
             runs = parallel(delayed(planted)(name, *job) for job in product(range(args.seeds), (True, False)))
-            reported, refuted = np.sum(parallel(delayed(sound)(name, args.agents, s) for s in range(args.seeds)), axis=0)
+            reported, refuted = np.sum(
+                parallel(delayed(sound)(name, args.agents, s) for s in range(args.seeds)), axis=0
+            )
             row = {"environment": name}
             for label, own in (("simulator", runs[::2]), ("model", runs[1::2])):
                 row[f"{label}: a mistake / on the flaw / trigger named"] = " / ".join(map(str, np.sum(own, axis=0)))

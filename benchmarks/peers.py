@@ -25,7 +25,9 @@ class DoWhy:
     def table(steps: Transitions) -> pd.DataFrame:
         columns = {f"now{index}": values for index, values in enumerate(steps.states.T)}
         columns |= {f"next{index}": values for index, values in enumerate(steps.next_states.T)}
-        return pd.DataFrame({**columns, "action": DoWhy.cells(steps.actions), "reward": steps.rewards, "ended": steps.terminated * 1.0})
+        return pd.DataFrame(
+            {**columns, "action": DoWhy.cells(steps.actions), "reward": steps.rewards, "ended": steps.terminated * 1.0}
+        )
 
     @staticmethod
     def cells(actions: np.ndarray) -> np.ndarray:
@@ -38,7 +40,9 @@ class DoWhy:
         gcm.util.general.set_random_seed(seed)
         table, count = cls.table(steps), steps.states.shape[1]
         everything = [*(f"now{index}" for index in range(count)), "action"]
-        graph = nx.DiGraph((parent, f"next{i}") for i in range(count) for parent in (parents[i] if parents else everything))
+        graph = nx.DiGraph(
+            (parent, f"next{i}") for i in range(count) for parent in (parents[i] if parents else everything)
+        )
         graph.add_nodes_from(everything)
         graph.add_edges_from((parent, goal) for goal in ("reward", "ended") for parent in everything if goals)
         model, start = gcm.InvertibleStructuralCausalModel(graph), time.perf_counter()

@@ -28,7 +28,9 @@ def seconds(job: Callable[..., Any], *arguments: Any, **keywords: Any) -> float:
 
 
 def command(*arguments: Any) -> float:
-    return seconds(subprocess.run, [sys.executable, "-m", "whyrl", *map(str, arguments)], check=True, capture_output=True)
+    return seconds(
+        subprocess.run, [sys.executable, "-m", "whyrl", *map(str, arguments)], check=True, capture_output=True
+    )
 
 
 def measure(name: str, folder: Path, scratch: Path) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -83,7 +85,12 @@ def large(log: Path, model: Path) -> dict[str, Any]:
     read = perf_counter()
     whyrl.fit(episodes).save(model)
     peak = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 2**20
-    return {"transitions": f"{len(episodes.rewards):,}", "read, s": read - start, "fit and save, s": perf_counter() - read, "peak, GB": peak}
+    return {
+        "transitions": f"{len(episodes.rewards):,}",
+        "read, s": read - start,
+        "fit and save, s": perf_counter() - read,
+        "peak, GB": peak,
+    }
 
 
 def main() -> None:

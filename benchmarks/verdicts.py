@@ -32,7 +32,9 @@ def ask(explainer: whyrl.Explainer, questions: list[Answer]) -> list[Answer]:
         gap, reach = question["gap"], 2 * question["error"]
         true = Gap(said.return_gap["tolerance"], gap, gap - reach, gap + reach).verdict
         if true != "unknown":
-            answers.append({**said.return_gap, "said": said.verdict, "true": true, "gap": gap, "hold": question["hold"]})
+            answers.append(
+                {**said.return_gap, "said": said.verdict, "true": true, "gap": gap, "hold": question["hold"]}
+            )
     return answers
 
 

@@ -9,7 +9,7 @@ Item = TypeVar("Item")
 
 @contextmanager
 def stages(count: int, show: bool) -> Iterator[Callable[[str], None]]:
-    """Gives a function to call, with a label, as each of `count` stages begins. Without a terminal, labels are lines."""
+    """Gives a function to call, with a label, as each of `count` stages begins. Off a terminal, labels are lines."""
     if not show:
         yield lambda _: None
         return

@@ -35,7 +35,8 @@ class PolicyAgent(Agent):
 
     def act(self, states: Array) -> Array:
         space = self.spaces.observation_space
-        batch = concatenate(space, self.spaces.to_observations(states), create_empty_array(space, len(states)))
+        empty: Any = create_empty_array(space, len(states))
+        batch = concatenate(space, self.spaces.to_observations(states), empty)
         actions, _ = self._policy.predict(normalise(self._normaliser, batch), deterministic=True)
         return np.array([self.spaces.from_env_action(action) for action in actions])
 

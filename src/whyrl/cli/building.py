@@ -62,7 +62,15 @@ def fit(
     else:
         recorded = whyrl.record(*world, episodes, seed, explore, *names, progress=True)
     explainer = whyrl.fit(
-        recorded, *world, graph, method=method, seed=seed, learner=learner, tolerance=tolerance, probes=probes, progress=True
+        recorded,
+        *world,
+        graph,
+        method=method,
+        seed=seed,
+        learner=learner,
+        tolerance=tolerance,
+        probes=probes,
+        progress=True,
     )
     explainer.save(output)
     print(f"Wrote {output}, from {recorded!r}.")

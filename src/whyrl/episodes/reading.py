@@ -49,9 +49,9 @@ def _read(table: Table, columns: dict[str, Any]) -> Episodes:
         return table.numbers(name, empty)[order] if (name := roles[role]) else np.full(table.rows, empty or 0.0)
 
     headers = _variables(table, columns, described, roles)
-    names = [described.get("variables", {}).get(header.casefold(), header.strip()) for header in headers]
+    names = [described.get("variables", {}).get(header.casefold(), header) for header in headers]
     states, following = (
-        np.stack([table.numbers(table.require(prefix + header.strip()))[order] for header in headers], axis=1)
+        np.stack([table.numbers(table.require(prefix + header))[order] for header in headers], axis=1)
         for prefix in ("", layout.NEXT)
     )
     terminated, truncated = numbers("terminated") != 0, numbers("truncated") != 0
@@ -100,8 +100,11 @@ def _description(table: Table) -> dict[str, Any]:
 
 
 def _order(table: Table, roles: dict[str, str | None]) -> tuple[Array, Array]:
-    """The rows by episode and step, and the length of each episode."""
-    labels, episode = table.codes(str(roles["episode"]))
+    """The rows by episode (by number, or else as they first appear) and step, and the length of each episode."""
+    column = str(roles["episode"])
+    labels, episode = (
+        np.unique(table.numbers(column), return_inverse=True) if table.is_numbers(column) else table.codes(column)
+    )
     lengths = np.bincount(episode)
     if roles["step"] is None:
         return np.argsort(episode, kind="stable"), lengths
@@ -109,8 +112,9 @@ def _order(table: Table, roles: dict[str, str | None]) -> tuple[Array, Array]:
     order = np.lexsort((step, episode))
     if (faulty := (np.diff(step[order]) != 1) & (np.diff(episode[order]) == 0)).any():
         before, row = order[faulty.argmax() :][:2]
+        label = str(labels[episode[row]]).removesuffix(".0")
         raise WhyRLError(
-            f"Row {row + 1} has step {step[row]:g} after step {step[before]:g} of episode {labels[episode[row]]!r}. "
+            f"Row {row + 1} has step {step[row]:g} after step {step[before]:g} of episode {label}. "
             "An episode needs each of its steps exactly once."
         )
     return order, lengths
@@ -121,7 +125,7 @@ def _variables(table: Table, columns: dict[str, Any], described: dict[str, Any],
         return [table.require(name) for name in columns["variables"]]
     if described:
         return [table.require(header) for header in described["variables"]]
-    found = [name for name in table.names if name not in roles.values() and table.find(layout.NEXT + name.strip())]
+    found = [name for name in table.names if name not in roles.values() and table.find(layout.NEXT + name)]
     if not found:
         raise WhyRLError(
             f"The log has no variables. Each needs a column with its value before the step, and one named "
@@ -150,7 +154,7 @@ def _actions(table: Table, roles: dict[str, Any], described: dict[str, Any]) -> 
     known, column = described.get("actions"), roles["action"]
     controls = [table.require(name) for name in described.get("controls", [])]
     if column is None and not controls:
-        controls = [n for n in table.names if n.strip().casefold().startswith("action_") and n != roles["action_name"]]
+        controls = [n for n in table.names if n.casefold().startswith("action_") and n != roles["action_name"]]
         column = None if controls else roles["action_name"]
     if column is None and not controls:
         raise WhyRLError(f'The log has no "action" column among {table.names[:30]}. Name it with action="...".')
@@ -161,7 +165,7 @@ def _actions(table: Table, roles: dict[str, Any], described: dict[str, Any]) -> 
     values = np.stack([table.numbers(name) for name in controls or [column]], axis=1)
     whole = (values == np.rint(values)) & (values >= 0) & (values < (len(known.names) if known else MAX_ACTIONS))
     if controls or (not known and len(np.unique(values)) > 8 and not (values == np.rint(values)).all()):
-        names = tuple(name.strip()[len("action_") :] for name in controls) or ("control",)
+        names = tuple(name[len("action_") :] for name in controls) or ("control",)
         bounds = (tuple(bound.tolist()) for bound in (values.min(axis=0), values.max(axis=0)))
         return known or ContinuousActions(names, *bounds), values, True
     if not whole.all():

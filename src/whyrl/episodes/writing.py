@@ -72,12 +72,14 @@ def write_table(episodes: Episodes, path: PathLike) -> None:
 
 
 def _headers(names: Sequence[str], prefix: str, stem: str) -> list[str]:
-    """The names as column headers, or numbered ones if any would clash or run as a formula. The description has both."""
+    """The names as column headers, or numbered ones if any would clash or run as a formula."""
     headers = [prefix + name for name in names]
     folded = [header.casefold() for header in headers]
     taken = {*layout.ROLES, layout.DESCRIPTION}
     unfit = any(
-        header in taken or header != header.strip() or header.startswith((*_FORMULA, layout.NEXT, *["action_"] * (not prefix)))
+        header in taken
+        or header != header.strip()
+        or header.startswith((*_FORMULA, layout.NEXT, *["action_"] * (not prefix)))
         for header in folded
     )
     return [f"{stem}_{index}" for index in range(len(names))] if unfit or len(set(folded)) < len(names) else headers

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from whyrl.arrays import Array
 from whyrl.episodes.actions import DiscreteActions
 from whyrl.episodes.transitions import Transitions
 from whyrl.explainer.inquiry import Inquiry
@@ -33,7 +34,9 @@ def run_check(inquiry: Inquiry, questions: int, progress: bool) -> Check:
         sections.append(paragraph("The graph file:", model.graph.contradictions))
     return Check(
         text="\n".join(sections),
-        equations=[{"variable": d.variable, "error": d.error, "relative_error": d.relative_error} for d in model.diagnoses],
+        equations=[
+            {"variable": d.variable, "error": d.error, "relative_error": d.relative_error} for d in model.diagnoses
+        ],
         overlap=overlap,
         hidden_state=hidden,
         surrogate_agreement=model.surrogate.agreement,
@@ -47,13 +50,15 @@ def _overlap(inquiry: Inquiry, rng: np.random.Generator) -> dict[str, float]:
     episodes, action_set = inquiry.knowledge.episodes, inquiry.knowledge.episodes.action_set
     steps = Transitions.of(episodes).sample(300, rng)
     if isinstance(action_set, DiscreteActions):
-        foils = np.arange(len(action_set.names))
+        foils: Array = np.arange(len(action_set.names))
     else:
         foils = action_set.alternatives(np.add(action_set.low, action_set.high) / 2)
     shares = {}
     for foil in foils:
         states = steps.states[action_set.differ(steps.actions, foil)]
-        shares[action_set.describe(foil)] = float(inquiry.knowledge.model.has_tried(states, foil).mean()) if len(states) else 1.0
+        shares[action_set.describe(foil)] = (
+            float(inquiry.knowledge.model.has_tried(states, foil).mean()) if len(states) else 1.0
+        )
     return shares
 
 
@@ -65,7 +70,9 @@ def _test_verdicts(inquiry: Inquiry, questions: int, rng: np.random.Generator, p
     counts = dict.fromkeys(("asked", "resolved", "given", "right", "intervals", "covered"), 0)
     for index in track(range(questions), "Testing verdicts in the simulator", progress):
         with global_randomness_kept():
-            episode = play(simulator.env, simulator.spaces, simulator.agent, fresh_seed(rng), lambda _: None, simulator.limit)
+            episode = play(
+                simulator.env, simulator.spaces, simulator.agent, fresh_seed(rng), lambda _: None, simulator.limit
+            )
         fresh = replace(inquiry, knowledge=replace(knowledge, episodes=knowledge.episodes.with_episodes([episode])))
         situation = fresh.recorded(0, rng.integers(len(episode)))
         if not len(foils := action_set.alternatives(situation.action)):

@@ -69,7 +69,9 @@ def fit(
         episodes = matching.aligned(episodes, known)
     episodes = replace(episodes, time_limit=_time_limit(episodes))
     declared = None if graph is None else read_graph(graph, episodes.variables, episodes.action_set.names)
-    budget = int(np.clip(len(episodes.rewards) * 4, 10_000, 60_000)) if probes is None else whole_number("probes", probes)
+    budget = (
+        int(np.clip(len(episodes.rewards) * 4, 10_000, 60_000)) if probes is None else whole_number("probes", probes)
+    )
 
     # The matrices are small, and a second thread costs more in waking than it saves.
     with threadpool_limits(1), stages(5, progress) as begin:
@@ -128,7 +130,9 @@ def _with_probes(
         steps = Transitions.of(episodes)
         surrogate = Surrogate.of(Frame.of(episodes), steps, steps, rng)
         player = Agent(lambda seen: spaces.to_env_action(surrogate(spaces.to_rows([seen]), rng.random(1))[0]), spaces)
-    extra = probe(matching.simulator_for(episodes, env, spaces, player), float(np.median(episodes.lengths)), budget, rng)
+    extra = probe(
+        matching.simulator_for(episodes, env, spaces, player), float(np.median(episodes.lengths)), budget, rng
+    )
     if agent is None:  # A surrogate's steps show the dynamics, but say nothing about the agent.
         extra = [replace(episode, explored=np.ones_like(episode.explored)) for episode in extra]
     return episodes.with_episodes([*episodes, *extra])

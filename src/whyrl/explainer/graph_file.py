@@ -27,13 +27,22 @@ def graph_document(graph: InfluenceGraph) -> dict[str, Any]:
         | ({"actions": list(edge.actions)} if len(edge.actions) < len(graph.actions) else {})
         for edge in graph.links
     ]
-    return {"version": VERSION, "edges": edges, "heads": graph.heads, "goals": list(graph.goals), "discover": [], "forbid": []}
+    return {
+        "version": VERSION,
+        "edges": edges,
+        "heads": graph.heads,
+        "goals": list(graph.goals),
+        "discover": [],
+        "forbid": [],
+    }
 
 
 def write_graph(graph: InfluenceGraph, path: PathLike) -> None:
     import yaml
 
-    body = yaml.safe_dump(graph_document(graph), sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
+    body = yaml.safe_dump(
+        graph_document(graph), sort_keys=False, default_flow_style=None, allow_unicode=True, width=120
+    )
     with replacing(path) as draft:
         draft.write_text(_HEADER + body, encoding="utf-8")
 
@@ -80,7 +89,9 @@ def read_graph(source: Any, variables: Sequence[str], actions: Sequence[str]) ->
     def labels(link: Link) -> tuple[str, ...]:
         return tuple(known("action", [link.actions] if isinstance(link.actions, str) else link.actions, actions))
 
-    heads = {known("action", [a], actions)[0]: known("variable", own, nodes) for a, own in (document.heads or {}).items()}
+    heads = {
+        known("action", [a], actions)[0]: known("variable", own, nodes) for a, own in (document.heads or {}).items()
+    }
     return Declared(
         edges=[Edge(*ends(link), labels(link)) for link in document.edges],
         heads=None if document.heads is None else heads,

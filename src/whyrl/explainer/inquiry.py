@@ -1,5 +1,6 @@
 """Putting one question to the model, the agent and the simulator."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,7 +64,9 @@ class Inquiry:
     def act(self, states: Array, levels: Array | None = None) -> Array:
         if self.agent:
             return self.agent.act(states)
-        return self.knowledge.network(states) if self.knowledge.network else self.knowledge.model.surrogate(states, levels)
+        return (
+            self.knowledge.network(states) if self.knowledge.network else self.knowledge.model.surrogate(states, levels)
+        )
 
     def recorded(self, episode: Any, step: Any) -> Situation:
         episode, step = self.knowledge.episodes.locate(episode, step)
@@ -93,7 +96,7 @@ class Inquiry:
     def state_from(self, observation: Any, to_rows: Any) -> Array:
         """A vector of the variables, a dict of them, or (given its `to_rows`) the environment's own observation."""
         names = self.knowledge.episodes.variables
-        readings = [lambda: observation, lambda: to_rows([observation])]
+        readings: list[Callable[[], Any]] = [lambda: observation, lambda: to_rows([observation])]
         if isinstance(observation, dict) and (to_rows is None or set(observation) & set(names)):
             readings[0] = lambda: _in_order(observation, names)
             readings.reverse()
@@ -146,9 +149,14 @@ class Inquiry:
 
         model, fallback = self.knowledge.model, obstacle if self.simulator else ""
         if np.array_equal(foil, situation.action) and (hold == 1 or situation.terminated):
-            return Comparison(foil, hold, Gap(tolerance, 0.0, 0.0, 0.0), "model", situation.following, True, [], fallback)
+            return Comparison(
+                foil, hold, Gap(tolerance, 0.0, 0.0, 0.0), "model", situation.following, True, [], fallback
+            )
         both = Branches(
-            np.stack([situation.state] * 2), np.full(2, situation.step), np.stack([situation.action, foil]), np.array([1, hold])
+            np.stack([situation.state] * 2),
+            np.full(2, situation.step),
+            np.stack([situation.action, foil]),
+            np.array([1, hold]),
         )
         gap = model_gap(model, self.act, both, tolerance, gamma, rng)
         supported = gap.estimate is not None or bool(model.has_tried(situation.state[None], foil)[0])
@@ -185,11 +193,14 @@ class Inquiry:
         ended[0] = situation.terminated
         stopped = (ended | (model.support.novelty(states[2:]) > 1)).reshape(-1, 2).any(axis=1)
         length = 2 + int(stopped.argmax()) if stopped.any() else len(path)
-        # A noisy reward equation's two predictions differ by its errors, which is no contrast to report.
-        reward = situation.reward + (rewards[1] - rewards[0]) * (model.diagnoses[-2].relative_error < 0.5)
+        # A difference within the reward equation's own error is no contrast to report.
+        difference = rewards[1] - rewards[0]
+        reward = situation.reward + difference * (abs(difference) > 3 * model.diagnoses[-2].error)
         return list(np.stack(path[:length], axis=1)), float(reward)
 
-    def _contrast(self, situation: Situation, foil: Array, hold: int, paths: list[Array], reward: float) -> list[Difference]:
+    def _contrast(
+        self, situation: Situation, foil: Array, hold: int, paths: list[Array], reward: float
+    ) -> list[Difference]:
         model, action_set = self.knowledge.model, self.knowledge.episodes.action_set
         graph, names = model.graph, model.frame.variables
         taken, other = action_set.involved(situation.action), action_set.involved(foil)
@@ -200,12 +211,14 @@ class Inquiry:
             def step(values: explanans.State, action: str) -> explanans.State:
                 known = first.get(action) if values is state else None
                 rows = np.array([[values[name] for name in names]]), action_set.parse(action)[None]
-                return dict(zip(names, (model.equations.step(*rows)[0] if known is None else known).tolist(), strict=True))
+                return dict(
+                    zip(names, (model.equations.step(*rows)[0] if known is None else known).tolist(), strict=True)
+                )
 
             return explanans.chain_contrast(graph, step, state, taken[0], other[0])
         on_chain = explanans.minimal_variables(graph, taken, other)
         found = explanans.path_contrast(graph, on_chain, paths[0], paths[1], hold, model.frame.deviation)
-        if hold == 1 and abs(reward - situation.reward) > 1e-3 * np.ptp(model.equations.reward_range):
+        if hold == 1 and not np.isclose(reward, situation.reward, rtol=1e-4, atol=1e-9):
             found.append(Difference(REWARD, 0, float(situation.reward), reward))
         return found
 

@@ -112,7 +112,9 @@ def check_order(episodes: Episodes, spaces: Spaces) -> None:
     """A fitted model cannot be rearranged, so it must already use the environment's order."""
     wanted = aligned(episodes, spaces)
     same_actions = len(wanted.action_set.names) == len(episodes.action_set.names)
-    if wanted.variables != episodes.variables or not (same_actions and np.array_equal(wanted.actions, episodes.actions)):
+    if wanted.variables != episodes.variables or not (
+        same_actions and np.array_equal(wanted.actions, episodes.actions)
+    ):
         raise WhyRLError(
             "The model's variables or actions are not in this environment's order, or some are missing. "
             "Fit it again with the environment."

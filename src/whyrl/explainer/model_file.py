@@ -103,7 +103,10 @@ def _encode(value: Any, arrays: dict[str, Array]) -> Any:
         return {"array": name}
     if dataclasses.is_dataclass(value):
         stored = [field.name for field in dataclasses.fields(value) if field.metadata.get("stored", True)]
-        return {"kind": type(value).__name__, "fields": {name: _encode(getattr(value, name), arrays) for name in stored}}
+        return {
+            "kind": type(value).__name__,
+            "fields": {name: _encode(getattr(value, name), arrays) for name in stored},
+        }
     if isinstance(value, dict):
         return {"map": {key: _encode(item, arrays) for key, item in value.items()}}
     if isinstance(value, list | tuple):

@@ -50,7 +50,9 @@ def find_moments(inquiry: Inquiry, count: int, simulate: bool | None, progress: 
                 begin("Judging the nominees")
                 situation = inquiry.recorded(*_place(inquiry, nominee.row))
                 comparison = inquiry.compare(situation, nominee.foil, nominee.hold, simulate, 1.0, knowledge.tolerance)
-                large = abs(comparison.gap.estimate or 0) > (_MISTAKE if wanted == "better" else 1) * knowledge.tolerance
+                large = (
+                    abs(comparison.gap.estimate or 0) > (_MISTAKE if wanted == "better" else 1) * knowledge.tolerance
+                )
                 if comparison.gap.verdict == wanted and large:
                     found[wanted].append((situation, comparison))
     mistakes, decisive = (
@@ -85,10 +87,14 @@ def _look(inquiry: Inquiry, rows: Array, rng: np.random.Generator) -> tuple[Arra
     taken = episodes.actions[rows]
     options = [episodes.action_set.alternatives(action) for action in taken]
     width = max(1, *map(len, options))
-    foils = np.array([np.resize(own if len(own) else taken[i], (width, *taken.shape[1:])) for i, own in enumerate(options)])
+    foils = np.array(
+        [np.resize(own if len(own) else taken[i], (width, *taken.shape[1:])) for i, own in enumerate(options)]
+    )
     actions = np.concatenate([taken[:, None], np.repeat(foils, len(HOLDS), axis=1)], axis=1)
     each = actions.shape[1]
-    starts = Branches(episodes.observations[rows + episode], rows - episodes.starts[episode], taken, rows).repeated(each)
+    starts = Branches(episodes.observations[rows + episode], rows - episodes.starts[episode], taken, rows).repeated(
+        each
+    )
     holds = np.tile([1, *HOLDS * width], len(rows))
     branches = Branches(starts.states, starts.steps, actions.reshape(-1, *taken.shape[1:]), holds)
     # Asking a Python function a million times takes too long for a first look.
@@ -96,7 +102,9 @@ def _look(inquiry: Inquiry, rows: Array, rng: np.random.Generator) -> tuple[Arra
     policy = (lambda states, _: model.surrogate(states)) if slow else inquiry.act
     groups = 4 if model.noisy else 1
     returns, futures = expected_returns(model, policy, branches, groups, 1, 1.0, rng, doubt=False)
-    returns = np.where(futures.lost.reshape(-1, groups).mean(axis=1) > 0.3, np.nan, returns.mean(axis=1)).reshape(-1, each)
+    returns = np.where(futures.lost.reshape(-1, groups).mean(axis=1) > 0.3, np.nan, returns.mean(axis=1)).reshape(
+        -1, each
+    )
     gaps = (returns[:, 1:] - returns[:, :1]).reshape(len(rows), width, len(HOLDS))
     return gaps * (np.nan if knowledge.model.blind_to and not inquiry.simulator else 1), foils
 
@@ -110,7 +118,7 @@ def _apart(inquiry: Inquiry, rows: Array, scores: Array, count: int) -> list[tup
     """The places of the best scores (rows, foils, holds), at most one to an episode if there are enough episodes."""
     episodes, scores = inquiry.knowledge.episodes, np.nan_to_num(scores, nan=-np.inf)
     episode = np.searchsorted(episodes.starts, rows, side="right")
-    places = []
+    places: list[tuple[int, ...]] = []
     while len(places) < count and scores.max() > 0:
         places.append(place := tuple(map(int, np.unravel_index(scores.argmax(), scores.shape))))
         near = np.abs(rows - rows[place[0]]) <= (np.inf if len(episodes) >= 2 * count else 2 * max(HOLDS))
@@ -125,7 +133,7 @@ def _nominee(rows: Array, gaps: Array, foils: Array, place: tuple[int, ...]) -> 
 def _suspects(
     inquiry: Inquiry, rows: Array, gaps: Array, foils: Array, count: int, rng: np.random.Generator
 ) -> list[Nominee]:
-    """The best step around each promising one. A gain that no neighbouring step shares is mostly chaos, and counts less."""
+    """The best step around each promising one. A gain that no neighbour shares is mostly chaos, and counts less."""
     episodes, least = inquiry.knowledge.episodes, _MISTAKE * inquiry.knowledge.tolerance
     centres = [int(rows[place[0]]) for place in _apart(inquiry, rows, _weighted(gaps) - least / 2, 3 * count)]
     if not centres:
@@ -151,10 +159,12 @@ def _entry(inquiry: Inquiry, situation: Situation, comparison: Comparison) -> En
     action_set = inquiry.knowledge.episodes.action_set
     flips = inquiry.flips(situation, comparison.foil) or inquiry.flips(situation)
     trigger = f" ({Narrator(inquiry, situation).trigger(flips[0])[0]})" if flips else ""
-    held = action_set.describe(comparison.foil, situation.action) + (f" for {comparison.hold} steps" if comparison.hold > 1 else "")
+    held = action_set.describe(comparison.foil, situation.action) + (
+        f" for {comparison.hold} steps" if comparison.hold > 1 else ""
+    )
+    taken = f"Episode {situation.episode}, step {situation.step}: {action_set.describe(situation.action)}"
     return {
-        "text": f"Episode {situation.episode}, step {situation.step}: {action_set.describe(situation.action)}{trigger}. "
-        f"With {held}: {gap_figures(comparison.gap)}.",
+        "text": f"{taken}{trigger}. With {held}: {gap_figures(comparison.gap)}.",
         "episode": situation.episode,
         "step": situation.step,
         "action": action_set.plain(situation.action),

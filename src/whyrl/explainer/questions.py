@@ -24,7 +24,11 @@ def gap_entry(gap: Gap) -> Entry:
 def flip_entries(knowledge: Knowledge, flips: list[Flip]) -> list[Entry]:
     episodes = knowledge.episodes
     return [
-        {**vars(flip), "variable": episodes.variables[flip.variable], "flips_to": episodes.action_set.plain(flip.flips_to)}
+        {
+            **vars(flip),
+            "variable": episodes.variables[flip.variable],
+            "flips_to": episodes.action_set.plain(flip.flips_to),
+        }
         for flip in flips
     ]
 
@@ -94,7 +98,7 @@ def answer_rules(knowledge: Knowledge) -> Rules:
     episodes, rules = knowledge.episodes, knowledge.model.rules
     entries, lines = [], []
     for rule in rules:
-        bounded = np.flatnonzero(np.isfinite(rule.above) | np.isfinite(rule.up_to))
+        bounded = np.flatnonzero(np.isfinite(rule.above) | np.isfinite(rule.up_to)).tolist()
         conditions = [
             {
                 "variable": episodes.variables[index],
@@ -118,7 +122,9 @@ def _condition(knowledge: Knowledge, rule: Rule, index: int) -> str:
     frame, above, up_to = knowledge.model.frame, rule.above[index], rule.up_to[index]
     name = frame.variables[index]
     if frame.integer[index]:
-        values = range(int(max(np.floor(above) + 1, frame.low[index])), int(min(np.floor(up_to), frame.high[index])) + 1)
+        values = range(
+            int(max(np.floor(above) + 1, frame.low[index])), int(min(np.floor(up_to), frame.high[index])) + 1
+        )
         if 0 < len(values) <= (4 if name in knowledge.episodes.labels else 1):
             return f"{name} is {' or '.join(value_of(knowledge.episodes, name, value) for value in values)}"
         above, up_to = np.floor(above), np.floor(up_to)

@@ -69,7 +69,10 @@ class Narrator:
         if differ(situation.action, situation.choice, share=0.01 if real else 0.25):
             if not real and not situation.random:
                 return [f"The agent chose {taken} where its surrogate expects {choice}. Pass the agent to learn why."]
-            lines, chose = [f"{taken} was {'a random action, ' * situation.random}not the agent's choice."], "would have chosen"
+            lines, chose = (
+                [f"{taken} was {'a random action, ' * situation.random}not the agent's choice."],
+                "would have chosen",
+            )
         basis = "" if real else f" (going by a surrogate that is right {surrogate.agreement:.0%} of the time)"
         if foil is not None and not differ(foil, situation.choice):
             near = "" if np.array_equal(foil, situation.choice) else f", which is close to {self._name(foil)}"
@@ -102,7 +105,7 @@ class Narrator:
         graph, taken = self.inquiry.knowledge.model.graph, self._name(self.situation.action)
         if comparison and comparison.differences:
             # A change that the action makes says more than one that only its rival would have made.
-            moved = min(comparison.differences, key=lambda each: (each.variable not in chain.head or not each.after))
+            moved = min(comparison.differences, key=lambda each: each.variable not in chain.head or not each.after)
             reached = [node(goal) for goal in graph.goals if graph.depths([moved.variable]).get(goal)]
             onward = f", which bears on {listing(reached)}" if reached else ""
             return f"Compared with {self._foil(comparison)}, it {self._moves([moved], foil_first=False)}{onward}."
@@ -117,7 +120,9 @@ class Narrator:
 
     def _instead(self, comparison: Comparison) -> str:
         if not comparison.differences:
-            unmoved = np.array_equal(comparison.following, self.situation.following) and comparison.source == "simulator"
+            unmoved = (
+                np.array_equal(comparison.following, self.situation.following) and comparison.source == "simulator"
+            )
             return f"{self._held(comparison)} leaves every variable as the action taken does." if unmoved else ""
         taken, foil = comparison.gap.endings
         ending = ""
@@ -125,7 +130,7 @@ class Narrator:
             about = "at" if comparison.gap.low == comparison.gap.high else "near"
             ending = f"; the episode ends {about} step {foil}" + ("" if taken is None else f" instead of {taken}")
         held = self._held(comparison)
-        if comparison.differences[0].after < comparison.hold and foil is None:
+        if 0 < comparison.differences[0].after < comparison.hold and foil is None:
             held = self._foil(comparison) + f" for {counted(comparison.differences[0].after, 'step')}"
         return f"{held} {self._moves(comparison.differences, foil_first=True)}{ending}."
 
@@ -163,7 +168,10 @@ class Narrator:
         through = chain.intermediate if style == "complete" else chain.predecessors
         between = {name: value for name, value in through.items() if name not in chain.head}
         goals = {name: value for name, value in chain.rewards.items() if name not in chain.head}
-        parts = [f"To act on {self._listed(chain.head)}", *([f"and through it on {self._listed(between)}"] * bool(between))]
+        parts = [
+            f"To act on {self._listed(chain.head)}",
+            *([f"and through it on {self._listed(between)}"] * bool(between)),
+        ]
         return ", ".join(parts + [f"as the goal is {self._listed(goals)}"] * bool(goals)) + "."
 
     def _published_contrast(self, chain: Explanans, comparison: Comparison, style: str) -> str:

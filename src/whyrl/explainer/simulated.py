@@ -30,7 +30,7 @@ def simulated_gap(
     choices = (episode.actions[step], 1), (foil, hold)
 
     def branches(luck: int | None) -> list[Episode]:
-        return [simulator.branch(episode, step, *choice, luck) for choice in choices]
+        return [simulator.branch(episode, step, action, held, luck) for action, held in choices]
 
     def measured(pairs: list[list[Episode]], confidence: float) -> Gap:
         returns = np.array([[each.rewards @ gamma ** np.arange(len(each)) for each in pair] for pair in pairs])

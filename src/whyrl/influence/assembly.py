@@ -20,7 +20,11 @@ from whyrl.regression.tree import Tree
 
 
 def assemble_dynamics(
-    frame: Frame, variables: dict[int, Structure], training: Transitions, held_out: Transitions, rng: np.random.Generator
+    frame: Frame,
+    variables: dict[int, Structure],
+    training: Transitions,
+    held_out: Transitions,
+    rng: np.random.Generator,
 ) -> list[Equation]:
     inputs, after = frame.inputs(training.states, training.actions), training.next_states.T
     changes = after - training.states.T
@@ -111,6 +115,8 @@ def _joint_table(columns: list[int], inputs: Array, targets: Array) -> Table | N
     return _table(Parents(np.array([columns])), tree, inputs, targets)
 
 
-def _smooth(frame: Frame, structures: Sequence[Structure], training: Rows, held_out: Rows, rng: np.random.Generator) -> Mechanism:
+def _smooth(
+    frame: Frame, structures: Sequence[Structure], training: Rows, held_out: Rows, rng: np.random.Generator
+) -> Mechanism:
     fits = [structure.form for structure in structures if isinstance(structure.form, Fit)]
     return refine(fits, _parents(frame, structures), training, held_out, rng)

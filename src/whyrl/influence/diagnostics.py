@@ -55,7 +55,9 @@ def diagnose(equations: Equations, training: Transitions, held_out: Transitions)
     inputs = frame.inputs(steps.states, steps.actions)
     history = History.of(inputs[frame.acting], steps)
     found = []
-    for name, error, ratio, residual in zip([*frame.variables, REWARD, TERMINATED], errors, relative, residuals, strict=True):
+    for name, error, ratio, residual in zip(
+        [*frame.variables, REWARD, TERMINATED], errors, relative, residuals, strict=True
+    ):
         systematic, hidden, blind = 1.0, 0.0, False
         if ratio > _NOTICEABLE and len(residual):
             systematic = _systematic(inputs, residual, ratio)
@@ -81,7 +83,10 @@ def _predictions(equations: Equations, steps: Transitions, level: float | None) 
         levels = np.full((max(2, steps.states.shape[1]), len(steps)), level)
         following = equations.advance(steps.states, equations.frame.inputs(*seen[:2]), levels)
     inputs = equations.frame.inputs(*seen)
-    rewards, ended = equations.rewards(inputs, steps.terminated, steps.timed_out, levels), equations.ends(inputs, levels)
+    rewards, ended = (
+        equations.rewards(inputs, steps.terminated, steps.timed_out, levels),
+        equations.ends(inputs, levels),
+    )
     return np.vstack([(following - steps.states).T, rewards, ended & ~steps.timed_out])
 
 

@@ -160,7 +160,9 @@ def _complete(structures: list[Structure], rng: np.random.Generator) -> list[Str
         and fit.incomplete
     ]
     options = [structures[index].scope.columns for index in doubtful]
-    further = dict(zip(doubtful, further_parents([fits[i] for i in doubtful], options, rng) if doubtful else [], strict=True))
+    further = dict(
+        zip(doubtful, further_parents([fits[i] for i in doubtful], options, rng) if doubtful else [], strict=True)
+    )
     for index, fit in fits.items():
         scope = structures[index].scope
         kept = [column for column in scope.kept if column in scope.columns]

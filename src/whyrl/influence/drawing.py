@@ -55,6 +55,8 @@ def draw_graph(
         add(names[stop.other], parents[names[stop.variable]])
     for case, structure in goals.items():
         read(GOAL_OF[case], structure)
+    if ACTION in parents[REWARD] and steps.actions.ndim == 1:
+        parents[REWARD][ACTION] = np.bincount(steps.actions, steps.rewards != 0, len(actions)) > 0
     if steps.terminated.any() and np.ptp(steps.rewards) > 0 and not goals["reward"].columns:
         add(REWARD, parents[TERMINATED])
 
@@ -71,7 +73,9 @@ def draw_graph(
     return InfluenceGraph(list(names), list(actions), links, heads, GOALS)
 
 
-def _active_actions(frame: Frame, structure: Structure, steps: Transitions, rng: np.random.Generator) -> dict[int, Array]:
+def _active_actions(
+    frame: Frame, structure: Structure, steps: Transitions, rng: np.random.Generator
+) -> dict[int, Array]:
     """For each column of the structure, (actions,): whether shuffling it moves the prediction under that action."""
     count = len(frame.acting)
     if steps.actions.ndim > 1 or not set(structure.form.columns) & set(frame.acting):

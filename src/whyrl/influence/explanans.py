@@ -50,7 +50,9 @@ def minimal_variables(graph: InfluenceGraph, *each_action: Sequence[str]) -> lis
     named = {
         name
         for chain in chains
-        for name in ([*chain.heads, *chain.predecessors, *chain.rewards] if chain.rewards else graph.depths(chain.heads))
+        for name in (
+            [*chain.heads, *chain.predecessors, *chain.rewards] if chain.rewards else graph.depths(chain.heads)
+        )
     }
     return [name for name in graph.variables if name in named]
 

@@ -47,11 +47,12 @@ def fit_equations(
 
     if learn:
         dynamics = [
-            Equation(np.array([i]), fit_per_action(graph, frame, i, learn, training, held_out))
-            for i in variables
+            Equation(np.array([i]), fit_per_action(graph, frame, i, learn, training, held_out)) for i in variables
         ]
     else:
-        dynamics = assemble_dynamics(frame, variables, flowing, flowing_held_out if len(flowing_held_out) else flowing, rng)
+        dynamics = assemble_dynamics(
+            frame, variables, flowing, flowing_held_out if len(flowing_held_out) else flowing, rng
+        )
     checks = _goal_cases(held_out, every=True)
     mechanisms = {name: assemble_goal(frame, goals[name], cases[name], checks.get(name), rng) for name in cases}
     return graph, Equations(

@@ -83,7 +83,7 @@ def make_learner(learner: Any, seed: int) -> Callable[[Array, Array], Networks |
     from sklearn.tree import DecisionTreeRegressor
 
     def network(weights: list[Array], biases: list[Array]) -> Networks:
-        return Networks([weight.T[None] for weight in weights], [bias[None, :, None] for bias in biases])
+        return Networks([weight.T[None].copy() for weight in weights], [bias[None, :, None] for bias in biases])
 
     def linear(inputs: Array, target: Array) -> Networks:
         model = SGDRegressor(tol=1e-6, alpha=1e-6, random_state=seed).fit(inputs.T, target)

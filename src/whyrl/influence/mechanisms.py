@@ -69,7 +69,11 @@ class Smooth:
     @cached_property
     def _refined_parents(self) -> Parents:
         active = self.parents.active
-        return replace(self.parents, columns=self.parents.columns[self.refined], active=None if active is None else active[self.refined])
+        return replace(
+            self.parents,
+            columns=self.parents.columns[self.refined],
+            active=None if active is None else active[self.refined],
+        )
 
     def distribution(self, inputs: Array) -> tuple[Array, Array, Array]:
         """The location, the scale, and the chance of a jolt, such as a collision, far beyond that scale."""
@@ -91,7 +95,9 @@ class Smooth:
         if not self.networks:
             return location + draw(self.noise, levels)
         calm = 1 - jolt
-        return location + scale * draw(self.noise, np.where(levels < calm, levels / calm, 1 + (levels - calm) / (jolt + 1e-12)))
+        return location + scale * draw(
+            self.noise, np.where(levels < calm, levels / calm, 1 + (levels - calm) / (jolt + 1e-12))
+        )
 
     def counterfactual(self, inputs: Array, observed: Array, other: Array) -> Array:
         (location, scale, _), (moved, other_scale, _) = self.distribution(inputs), self.distribution(other)

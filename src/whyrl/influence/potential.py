@@ -75,7 +75,9 @@ def fit_potential(
 
     states = np.hstack([inputs[before], inputs[before + first_after]])[None]
     start = Networks.initial(1, [len(before), 48, 48, 1 + len(features)], rng)
-    network = train(start, states, gradient, min(3000, 500 + len(rewards) // 10), rng, rate=0.02, batch=384, pick=paired)
+    network = train(
+        start, states, gradient, min(3000, 500 + len(rewards) // 10), rng, rate=0.02, batch=384, pick=paired
+    )
     bare = Potential(before, before + first_after, acting, unit, network, np.zeros(0))
     errors = held_out[1][0] - bare.typical(held_out[0])[0]
     # The largest errors come in pairs of opposite sign, as a future enters an odd state and leaves it.

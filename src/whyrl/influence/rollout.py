@@ -20,7 +20,7 @@ _STRIDE = 16  # The goals do not feed back into the states, so they are evaluate
 
 @dataclass(frozen=True, eq=False)
 class Branches:
-    """Branch `i` starts in `states[i]` at `steps[i]`, holds `actions[i]` for `holds[i]` steps, then follows the agent."""
+    """Branch `i` starts in `states[i]` at `steps[i]`, and holds `actions[i]` for `holds[i]` steps."""
 
     states: Array
     steps: Array

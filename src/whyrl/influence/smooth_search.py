@@ -118,7 +118,9 @@ def prune(fit: Fit, groups: Sequence[Group], noise: Array) -> Fit:
     # In a nearly exact fit, a column can stand in for a few high powers of the true parents. Give those a chance.
     for group in groups:
         if set(group) & set(fit.columns) and (reduced := fit.without(group)).error < 1e-6 * fit.movement**2:
-            reduced = search(fit.inputs, fit.target, fit.movement, [c for c in fit.columns if c not in group], reduced.terms)
+            reduced = search(
+                fit.inputs, fit.target, fit.movement, [c for c in fit.columns if c not in group], reduced.terms
+            )
             fit = reduced if reduced.error < 2 * fit.error else fit
     return fit
 

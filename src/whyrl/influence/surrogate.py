@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from whyrl.arrays import Array
+from whyrl.episodes.actions import ContinuousActions
 from whyrl.episodes.transitions import Transitions
 from whyrl.influence.frame import Frame
 from whyrl.influence.mechanisms import draw, noise_table
@@ -38,7 +39,7 @@ class Surrogate:
             leaves = self.model.leaves(inputs)
             return (self.model.mode(leaves) if levels is None else self.model.quantile(leaves, levels)).astype(int)
         outputs = self.model(inputs[None])[0]
-        if hasattr(action_set := self.frame.action_set, "low"):
+        if isinstance(action_set := self.frame.action_set, ContinuousActions):
             if levels is not None and self.noise is not None:
                 outputs = outputs + draw(self.noise, (levels + 0.382 * np.arange(len(outputs))[:, None]) % 1)
             return action_set.low + (outputs.T.clip(-1, 1) + 1) * action_set.span / 2
@@ -69,7 +70,7 @@ class Surrogate:
             tree = grow_classifier(frame.standard(some.states), some.actions, np.arange(len(inputs)), evidence=8)
             # A scripted agent's thresholds suit a tree, which wins a tie.
             best = max((cls(frame, tree), cls(frame, network)), key=lambda each: each.agreement_on(held_out))
-            noise, usual = None, np.bincount(training.actions).argmax()
+            noise, usual = None, np.asarray(np.bincount(training.actions).argmax())
         else:
             best, usual = cls(frame, network), np.median(training.actions, axis=0)
             errors = frame.action_set.columns(held_out.actions) - frame.action_set.columns(best(held_out.states))

@@ -37,8 +37,10 @@ class Value:
         return inputs.astype(np.float32), np.stack([left > 0, left], dtype=np.float32)
 
     @classmethod
-    def of(cls, frame: Frame, steps: Transitions, time_limit: int | None, effort: int, rng: np.random.Generator) -> Self:
-        """TD(lambda) on the agent's own steps. A random step cuts the trace, so the value is that of the agent alone."""
+    def of(
+        cls, frame: Frame, steps: Transitions, time_limit: int | None, effort: int, rng: np.random.Generator
+    ) -> Self:
+        """TD(lambda) on the agent's own steps. A random step cuts the trace, so the value is the agent's alone."""
         episode = np.unique(steps.episode, return_inverse=True)[1]
         unit = float(np.abs(np.bincount(episode, steps.rewards)).mean() + steps.rewards.std() + 1e-12)
         start = Networks.initial(MEMBERS, [len(frame.variables) + 1, 40, 40, 3], rng)
@@ -62,7 +64,9 @@ class Value:
                 slopes = np.concatenate([errors[:, None] * basis[:, rows], widen[:, None]], axis=1)
                 return weights[:, None, rows] * slopes
 
-            networks = train(value.networks, inputs[None], gradient, steps_per_round, rng, rate=0.005 if round_ else 0.01)
+            networks = train(
+                value.networks, inputs[None], gradient, steps_per_round, rng, rate=0.005 if round_ else 0.01
+            )
             value = replace(value, networks=networks)
         return value
 

@@ -17,7 +17,9 @@ def probe(simulator: Simulator, usual_length: float, steps: int, rng: np.random.
         while steps > 0:
             interruptions = _interruptions(simulator, min(usual_length, 300) * rng.choice([0.1, 0.3, 1.0]), rng)
             seed = fresh_seed(rng)
-            episodes.append(play(simulator.env, simulator.spaces, simulator.agent, seed, interruptions, simulator.limit))
+            episodes.append(
+                play(simulator.env, simulator.spaces, simulator.agent, seed, interruptions, simulator.limit)
+            )
             steps -= len(episodes[-1]) + 3  # A reset costs a few steps' time.
     return episodes
 
@@ -35,7 +37,7 @@ def _interruptions(simulator: Simulator, pause: float, rng: np.random.Generator)
         nonlocal start, end, action
         if step >= end:
             start = step + int(rng.exponential(pause))
-            end = start + int(rng.choice([1, rng.integers(2, LONGEST_HOLD + 1)], p=[0.25, 0.75]))
+            end = start + (1 if rng.random() < 0.25 else int(rng.integers(2, LONGEST_HOLD + 1)))
             action = simulator.spaces.action_set.random(rng, 1)[0]
         return action if step >= start else None
 

@@ -72,7 +72,8 @@ def play(
     if agent:
         agent.reset()
     keep = np.ndarray.copy if isinstance(observation, np.ndarray) else copy.deepcopy  # An env may reuse its buffer.
-    observations, actions, rewards, explored = [keep(observation)], [], [], []
+    observations, actions, explored = [keep(observation)], [], []
+    rewards: list[float] = []
     terminated = truncated = False
     while not (terminated or truncated) and len(rewards) < limit:
         action = override(len(rewards))

@@ -1,0 +1,76 @@
+"""Where the evidence cannot tell, the answer is `unknown`."""
+
+import gymnasium as gym
+import pytest
+from worlds import Slider, Umbrella, Warehouse, planner, restock, steer, steer_badly
+
+import whyrl
+
+
+def test_an_action_never_seen_in_similar_states_is_unknown():
+    episodes = whyrl.record(Slider(), steer, episodes=80)
+    explainer = whyrl.fit(episodes, agent=steer)
+    answer = explainer.why_not(2, observation=[1.0, 0.5])
+    assert (answer.verdict, answer.supported, answer.contrast) == ("unknown", False, [])
+    assert answer.return_gap == {
+        "estimate": None,
+        "low": None,
+        "high": None,
+        "tolerance": pytest.approx(0.05 * abs(episodes.returns).mean()),
+    }
+    assert max(explainer.check().overlap.values()) < 0.8
+
+
+def test_an_action_never_taken_at_all_is_unknown():
+    explainer = whyrl.fit(whyrl.record("MountainCar-v0", lambda seen: 2 * int(seen[1] > 0), episodes=10))
+    assert {explainer.why_not("coast", 0, step).verdict for step in range(0, 100, 10)} == {"unknown"}
+
+
+def test_a_state_far_from_the_episodes_is_unknown(slider):
+    assert "no state like this one" in slider.why_not("left", observation=[-40, 0]).text
+
+
+def blind_cartpole():
+    return gym.wrappers.TransformObservation(
+        gym.make("CartPole-v1"), lambda seen: seen[::2], gym.spaces.Box(-5, 5, (2,))
+    )
+
+
+@pytest.mark.parametrize(
+    ("env", "agent", "hidden"),
+    [
+        (Warehouse(), restock, "obs"),
+        (Umbrella(), lambda seen: int(seen[0]), "reward"),
+        (blind_cartpole(), lambda seen: int(seen[1] > 0), "obs_1"),
+    ],
+)
+def test_hidden_state_is_noticed_and_stops_the_models_verdicts(env, agent, hidden):
+    episodes = whyrl.record(env, agent, episodes=100, explore=0.2)
+    explainer = whyrl.fit(episodes, agent=agent)
+    assert hidden in explainer.check().hidden_state
+    assert explainer.why_not(1 - episodes[0].actions[0], 0, 0).verdict == "unknown"
+
+
+def test_plain_noise_is_not_taken_for_hidden_state_and_its_verdicts_hold():
+    env = Slider(noise=0.1)
+    check = whyrl.fit(whyrl.record(env, steer_badly, episodes=80), env, steer_badly).check(20)
+    assert check.hidden_state == []
+    assert check.verdicts["right"] == check.verdicts["given"] >= 12
+    assert check.verdicts["covered"] >= 0.85 * check.verdicts["intervals"]
+
+
+def test_chance_on_a_grid_widens_the_interval_around_the_truth():
+    env = gym.make("FrozenLake-v1")
+    explainer = whyrl.fit(whyrl.record(env, agent := planner(env), episodes=100), env, agent)
+    truth, said = (explainer.why_not("down", 0, 0, 10, simulate).return_gap for simulate in (True, False))
+    assert said["low"] < truth["estimate"] < said["high"] < 0.2
+
+
+def test_check_catches_a_model_of_another_world(slider_file):
+    class Mirrored(Slider):
+        def move(self, x, wind, action):
+            state, reward, terminated = super().move(x, wind, action)
+            return state, -reward, terminated
+
+    verdicts = whyrl.load(slider_file, Mirrored(), steer).check(20).verdicts
+    assert verdicts["right"] < 0.8 * verdicts["given"]
