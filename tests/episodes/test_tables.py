@@ -74,7 +74,7 @@ def rewrite(path, change=lambda rows: rows, encoding="utf-8", **dialect):
         {"encoding": "utf-8-sig"},
         {"change": lambda rows: [["My run"], [], *rows]},
         {"change": lambda rows: [["My run"] + [""] * (len(rows[0]) - 1), *rows]},
-        {"change": lambda rows: [*rows[:5], [], [""] * len(rows[0]), *rows[5:]]},
+        {"change": lambda rows: [*rows[:5], [], ["  "], [""] * len(rows[0]), *rows[5:]]},
         {"change": lambda rows: [[name.upper() for name in rows[0]], *rows[1:]]},
         {"change": lambda rows: [[f" {cell}" for cell in row] for row in rows]},
         {"change": lambda rows: [rows[0], *reversed(rows[1:])]},

@@ -66,6 +66,15 @@ def test_chance_on_a_grid_widens_the_interval_around_the_truth():
     assert said["low"] < truth["estimate"] < said["high"] < 0.2
 
 
+def test_a_goal_that_is_always_reached_at_one_step_is_no_time_limit():
+    env = gym.make("CliffWalking-v1")
+    episodes = whyrl.record(env, agent := planner(env), episodes=20)
+    assert whyrl.fit(episodes).episodes.time_limit is None
+    explainer = whyrl.fit(episodes, env, agent)
+    for simulate in (True, False):
+        assert explainer.why_not("up", 0, 5, simulate=simulate).return_gap["estimate"] == pytest.approx(-2)
+
+
 def test_check_catches_a_model_of_another_world(slider_file):
     class Mirrored(Slider):
         def move(self, x, wind, action):

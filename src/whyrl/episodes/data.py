@@ -110,6 +110,13 @@ class Episodes:
     def returns(self) -> Array:
         return np.add.reduceat(self.rewards, self.starts)
 
+    def episode_at(self, rows: Array) -> Array:
+        """The episode of each of these steps, which are counted over all episodes."""
+        return np.asarray(np.searchsorted(self.starts, rows, side="right") - 1)
+
+    def states_at(self, rows: Array) -> Array:
+        return self.observations[rows + self.episode_at(rows)]
+
     def __len__(self) -> int:
         return len(self.lengths)
 

@@ -100,7 +100,9 @@ def _open(database: Any, source: Any) -> tuple[Any, list[str]]:
     elif (path := existing(source, "log").resolve()).suffix.lower() == ".parquet":
         rows = database.read_parquet(glob.escape(str(path)))  # DuckDB takes a path as a pattern.
     else:
-        rows = database.read_csv(glob.escape(str(path)), header=False, all_varchar=True)
+        rows = database.read_csv(
+            glob.escape(str(path)), header=False, all_varchar=True, null_padding=True, parallel=False
+        )
         # A spreadsheet pads a title row with empty cells, so the header is the first row that is mostly full.
         top = [[(cell or "").strip() for cell in row] for row in rows.limit(50).fetchall()] or [[""]]
         most = max(sum(map(bool, row)) for row in top)

@@ -67,7 +67,6 @@ def fit(
     env, spaces, player = matching.connect(episodes, env, agent)
     if known := spaces or (player.spaces if isinstance(agent, Agent) and player else None):
         episodes = matching.aligned(episodes, known)
-    episodes = replace(episodes, time_limit=_time_limit(episodes))
     declared = None if graph is None else read_graph(graph, episodes.variables, episodes.action_set.names)
     budget = (
         int(np.clip(len(episodes.rewards) * 4, 10_000, 60_000)) if probes is None else whole_number("probes", probes)
@@ -79,6 +78,8 @@ def fit(
         used = _mark_departures(_thinned(episodes, rng), player)
         if env and spaces and budget:
             used = _with_probes(used, env, spaces, player, budget, rng)
+        limit = _time_limit(used)
+        episodes, used = replace(episodes, time_limit=limit), replace(used, time_limit=limit)
         model = _learn(used, declared, learner, rng, begin)
     for note in model.graph.contradictions:
         warnings.warn(note, WhyRLWarning, stacklevel=2)
@@ -101,11 +102,16 @@ def _check_size(episodes: Episodes) -> None:
 
 
 def _time_limit(episodes: Episodes) -> int | None:
-    """A length that (nearly) every episode has is a limit, even if the environment calls it termination."""
-    longest = episodes.lengths == episodes.lengths.max()
-    fixed = longest.sum() >= 5 and longest.mean() >= 0.9
-    cut_off = episodes.time_limit is None and (longest & episodes.truncated).sum() >= min(2, len(episodes))
-    return int(episodes.lengths.max()) if fixed or cut_off else episodes.time_limit
+    """A length that episodes have whatever happens in them is a limit, even if the environment calls it termination."""
+    longest = np.flatnonzero(episodes.lengths == episodes.lengths.max())
+    if len(longest) >= max(5, 0.9 * len(episodes)):
+        # An agent that takes the same way to its goal every time also makes episodes of one length.
+        ends = episodes.observations[episodes.starts[longest] + longest + episodes.lengths[longest]]
+        disturbed = np.logical_or.reduceat(episodes.explored, episodes.starts)[longest]
+        if disturbed.mean() > 0.5 or len(np.unique(ends, axis=0)) > len(ends) / 2:
+            return int(episodes.lengths.max())
+    cut_off = episodes.time_limit is None and episodes.truncated[longest].sum() >= min(2, len(episodes))
+    return int(episodes.lengths.max()) if cut_off else episodes.time_limit
 
 
 def _thinned(episodes: Episodes, rng: np.random.Generator) -> Episodes:

@@ -67,13 +67,21 @@ def aligned(episodes: Episodes, spaces: Spaces) -> Episodes:
         )
     elif any(name != f"action_{index}" for index, name in enumerate(ours.names)):
         theirs = DiscreteActions(ours.names + theirs.names[len(ours.names) :])
-    limit = spaces.time_limit if (spaces.time_limit or 0) >= episodes.lengths.max() else episodes.time_limit
+    fits = (spaces.time_limit or 0) >= episodes.lengths.max()
+    limit = _reached_limit(episodes) or (spaces.time_limit if fits else episodes.time_limit)
     return replace(episodes, action_set=theirs, actions=actions, time_limit=limit, numbered=True)
+
+
+def _reached_limit(episodes: Episodes) -> int | None:
+    """The time limit, if episodes were seen to be cut off by it."""
+    reached = episodes.truncated & (episodes.lengths == (episodes.time_limit or episodes.lengths.max()))
+    return int(episodes.lengths.max()) if reached.sum() >= (1 if episodes.time_limit else 2) else None
 
 
 def simulator_for(episodes: Episodes, env: Env, spaces: Spaces, agent: Agent) -> Simulator:
     """An environment that never ends is cut off where the episodes were, or well beyond the longest."""
-    return Simulator(env, spaces, agent, episodes.time_limit or max(1000, 3 * int(episodes.lengths.max())))
+    limit = _reached_limit(episodes) or spaces.time_limit or max(1000, 3 * int(episodes.lengths.max()))
+    return Simulator(env, spaces, agent, limit)
 
 
 def can_be_asked(agent: Agent, episodes: Episodes) -> bool:
@@ -87,7 +95,7 @@ def can_be_asked(agent: Agent, episodes: Episodes) -> bool:
 
 def departures(agent: Agent, episodes: Episodes, rows: Array) -> Array:
     """For each of these steps, counted over all episodes, whether the log did something other than the agent would."""
-    states = episodes.observations[rows + np.searchsorted(episodes.starts, rows, side="right") - 1]
+    states = episodes.states_at(rows)
     blocks = [agent.act(states[start : start + 50_000]) for start in range(0, len(rows), 50_000)]
     return episodes.action_set.differ(np.concatenate(blocks), episodes.actions[rows], share=_SAME)
 

@@ -17,6 +17,7 @@ from whyrl.explainer.wording import counted, gap_figures, paragraph
 from whyrl.influence.gaps import expected_returns
 from whyrl.influence.rollout import Branches
 from whyrl.progress import stages
+from whyrl.regression.statistics import squared_distances
 
 HOLDS = (1, 4, 10)
 _FUTURES = 6000  # in the first look
@@ -35,7 +36,7 @@ class Nominee:
 def find_moments(inquiry: Inquiry, count: int, simulate: bool | None, progress: bool) -> Moments:
     knowledge = inquiry.knowledge
     rng = np.random.default_rng([knowledge.seed, 4])
-    with stages(2 + 3 * count, progress) as begin:
+    with stages(2 + 4 * count, progress) as begin:
         begin("Searching the episodes")
         rows = _sample(inquiry, rng)
         gaps, foils = _look(inquiry, rows, rng)
@@ -45,7 +46,7 @@ def find_moments(inquiry: Inquiry, count: int, simulate: bool | None, progress: 
         found: dict[str, list[tuple[Situation, Comparison]]] = {"better": [], "worse": []}
         for wanted, nominees in (("better", suspects), ("worse", stakes)):
             for nominee in nominees:
-                if wanted == "worse" and (len(found[wanted]) == count or nominee.gap > -knowledge.tolerance):
+                if len(found[wanted]) == count or abs(nominee.gap) < knowledge.tolerance:
                     break
                 begin("Judging the nominees")
                 situation = inquiry.recorded(*_place(inquiry, nominee.row))
@@ -55,17 +56,14 @@ def find_moments(inquiry: Inquiry, count: int, simulate: bool | None, progress: 
                 )
                 if comparison.gap.verdict == wanted and large:
                     found[wanted].append((situation, comparison))
-    mistakes, decisive = (
-        [_entry(inquiry, *each) for each in sorted(own, key=lambda each: -abs(each[1].gap.estimate or 0))[:count]]
-        for own in found.values()
-    )
+    found["worse"].sort(key=lambda each: each[1].gap.estimate or 0)
+    mistakes, decisive = ([_entry(inquiry, *each) for each in own] for own in found.values())
     return Moments(_text(inquiry, mistakes, decisive, gaps), mistakes, decisive, len(rows))
 
 
 def _place(inquiry: Inquiry, row: int) -> tuple[int, int]:
-    starts = inquiry.knowledge.episodes.starts
-    episode = int(np.searchsorted(starts, row, side="right")) - 1
-    return episode, int(row - starts[episode])
+    episode = int(inquiry.knowledge.episodes.episode_at(np.array(row)))
+    return episode, int(row - inquiry.knowledge.episodes.starts[episode])
 
 
 def _sample(inquiry: Inquiry, rng: np.random.Generator) -> Array:
@@ -83,7 +81,7 @@ def _sample(inquiry: Inquiry, rng: np.random.Generator) -> Array:
 def _look(inquiry: Inquiry, rows: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     """A rough gap (rows, foils, holds) for each foil (rows, foils, ...), or NaN where the model has no evidence."""
     knowledge, model, episodes = inquiry.knowledge, inquiry.knowledge.model, inquiry.knowledge.episodes
-    episode = np.searchsorted(episodes.starts, rows, side="right") - 1
+    episode = episodes.episode_at(rows)
     taken = episodes.actions[rows]
     options = [episodes.action_set.alternatives(action) for action in taken]
     width = max(1, *map(len, options))
@@ -92,9 +90,7 @@ def _look(inquiry: Inquiry, rows: Array, rng: np.random.Generator) -> tuple[Arra
     )
     actions = np.concatenate([taken[:, None], np.repeat(foils, len(HOLDS), axis=1)], axis=1)
     each = actions.shape[1]
-    starts = Branches(episodes.observations[rows + episode], rows - episodes.starts[episode], taken, rows).repeated(
-        each
-    )
+    starts = Branches(episodes.states_at(rows), rows - episodes.starts[episode], taken, rows).repeated(each)
     holds = np.tile([1, *HOLDS * width], len(rows))
     branches = Branches(starts.states, starts.steps, actions.reshape(-1, *taken.shape[1:]), holds)
     # Asking a Python function a million times takes too long for a first look.
@@ -117,7 +113,7 @@ def _weighted(gaps: Array) -> Array:
 def _apart(inquiry: Inquiry, rows: Array, scores: Array, count: int) -> list[tuple[int, ...]]:
     """The places of the best scores (rows, foils, holds), at most one to an episode if there are enough episodes."""
     episodes, scores = inquiry.knowledge.episodes, np.nan_to_num(scores, nan=-np.inf)
-    episode = np.searchsorted(episodes.starts, rows, side="right")
+    episode = episodes.episode_at(rows)
     places: list[tuple[int, ...]] = []
     while len(places) < count and scores.max() > 0:
         places.append(place := tuple(map(int, np.unravel_index(scores.argmax(), scores.shape))))
@@ -133,9 +129,14 @@ def _nominee(rows: Array, gaps: Array, foils: Array, place: tuple[int, ...]) -> 
 def _suspects(
     inquiry: Inquiry, rows: Array, gaps: Array, foils: Array, count: int, rng: np.random.Generator
 ) -> list[Nominee]:
-    """The best step around each promising one. A gain that no neighbour shares is mostly chaos, and counts less."""
+    """The best step around each promising one, likeliest first.
+
+    A flaw shows at the next step too, and in like states of other episodes. A gain that does not is mostly chaos.
+    """
     episodes, least = inquiry.knowledge.episodes, _MISTAKE * inquiry.knowledge.tolerance
-    centres = [int(rows[place[0]]) for place in _apart(inquiry, rows, _weighted(gaps) - least / 2, 3 * count)]
+    first = rows, gaps
+    promise = _weighted(np.minimum(gaps, (gaps + 3 * _in_like_states(inquiry, rows, *first)) / 4))
+    centres = [int(rows[place[0]]) for place in _apart(inquiry, rows, promise - least / 4, 3 * count)]
     if not centres:
         return []
     around = []
@@ -147,12 +148,22 @@ def _suspects(
     best = np.nan_to_num(gaps).max(axis=1, keepdims=True).clip(0).reshape(len(centres), len(_NEIGHBOURS), 1, -1)
     padded = np.pad(best, [(0, 0), (1, 1), (0, 0), (0, 0)])
     beside = np.maximum(padded[:, :-2], padded[:, 2:]).reshape(len(rows), 1, -1)
-    scores = (gaps + 2 * np.minimum(gaps, beside)) / 3 - least
+    shared = np.minimum(gaps, beside) + 2 * np.minimum(gaps, _in_like_states(inquiry, rows, *first))
+    scores = np.where(gaps > least, (gaps + shared) / 4 - least / 2, np.nan)
     if not episodes.explored.all():
         scores[episodes.explored[rows]] = np.nan
     # Among equal gains, the last chance to avoid the loss is where the mistake was made.
     late = 1 + 0.004 * np.tile(_NEIGHBOURS, len(centres))[:, None, None]
     return [_nominee(rows, gaps, foils, place) for place in _apart(inquiry, rows, _weighted(scores) * late, count)]
+
+
+def _in_like_states(inquiry: Inquiry, rows: Array, others: Array, gaps: Array) -> Array:
+    """For each of `rows`, the median of the `gaps` of the nearest `others` that took the same action."""
+    episodes, frame = inquiry.knowledge.episodes, inquiry.knowledge.model.frame
+    ours, theirs = (frame.standard(episodes.states_at(each)).T for each in (rows, others))
+    unlike = episodes.action_set.differ(episodes.actions[rows][:, None], episodes.actions[others][None], share=0.1)
+    nearest = np.argsort(squared_distances(ours, theirs) + 1e6 * unlike, axis=1)[:, :5]
+    return np.median(np.nan_to_num(gaps)[nearest], axis=1)
 
 
 def _entry(inquiry: Inquiry, situation: Situation, comparison: Comparison) -> Entry:

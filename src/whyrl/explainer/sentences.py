@@ -54,9 +54,10 @@ class Narrator:
         frame = self.inquiry.knowledge.model.frame
         name = frame.variables[flip.variable]
         side = "at" if frame.integer[flip.variable] else "above" if flip.flips_at > flip.value else "below"
+        about = "" if side == "at" or self.inquiry.knows_agent else "about "
         edge = flip.flips_at if side == "at" else threshold(flip.flips_at, frame.deviation[flip.variable], flip.value)
         now, then = self._value(name, flip.value, edge), self._value(name, edge, flip.value)
-        return f"{name} was {now}", f"{side} {then}"
+        return f"{name} was {now}", f"{side} {about}{then}"
 
     def _decided(self, flips: list[Flip], foil: Array | None) -> list[str]:
         situation, real = self.situation, self.inquiry.knows_agent
@@ -73,7 +74,7 @@ class Narrator:
                 [f"{taken} was {'a random action, ' * situation.random}not the agent's choice."],
                 "would have chosen",
             )
-        basis = "" if real else f" (going by a surrogate that is right {surrogate.agreement:.0%} of the time)"
+        basis = "" if real else f" (says a surrogate that matches {int(100 * surrogate.agreement)}% of its choices)"
         if foil is not None and not differ(foil, situation.choice):
             near = "" if np.array_equal(foil, situation.choice) else f", which is close to {self._name(foil)}"
             return [*lines, f"The agent {chose} {choice}{near}{basis}."]
