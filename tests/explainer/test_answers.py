@@ -89,6 +89,7 @@ def test_continuous_actions():
         assert answer.foil == [push, 1] and "heater 1 earns" in answer.text
     flip = explainer.why(observation=[0.1, 0.0]).deciding[0]
     assert abs(flip["flips_at"] - flip["value"]) == pytest.approx(0.25, abs=1e-3)  # It moves the push by a quarter.
+    assert explainer.moments(1).decisive[0]["verdict"] == "worse"
     with pytest.raises(WhyRLError, match="outside its range"):
         explainer.why_not([3, 0], 1, 20)
 

@@ -37,12 +37,13 @@ def test_nan_from_the_environment_is_named():
     [
         ("LunarLander-v3", lambda s: 2 * (s[3] < -0.3)),
         ("Pendulum-v1", lambda s: -s[2:]),
+        ("BipedalWalker-v3", lambda s: np.tanh(-3 * s[[4, 6, 9, 11]])),
         ("FrozenLake-v1", lambda _: 3),
     ],
 )
 def test_a_branch_with_the_recorded_action_is_the_recorded_episode(name, agent):
     simulator = simulator_of(gym.make(name), agent)
-    episode = whyrl.record(simulator.env, agent, episodes=1, seed=5)[0]
+    episode = whyrl.record(simulator.env, agent, episodes=2, seed=4)[1]
     assert simulator.replays(episode, 20)
     assert not simulator.replays(replace(episode, seed=6), 20)
     np.testing.assert_array_equal(

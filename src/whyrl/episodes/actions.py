@@ -57,6 +57,10 @@ class DiscreteActions:
         """The foils worth trying in place of `action`."""
         return np.delete(np.arange(len(self.names)), int(action))
 
+    def variations(self, action: Array) -> Array:
+        """The alternatives, and always as many."""
+        return self.alternatives(action)
+
 
 @dataclass(frozen=True)
 class ContinuousActions:
@@ -111,10 +115,14 @@ class ContinuousActions:
         return rng.uniform(self.low, self.high, size=(count, len(self.names)))
 
     def alternatives(self, action: Array) -> Array:
-        """The foils worth trying in place of `action`: each control in turn at either end of its range."""
-        one_control = np.eye(len(self.names), dtype=bool)
-        foils = np.concatenate([np.where(one_control, bound, action) for bound in (self.low, self.high)])
+        """The foils worth trying in place of `action`."""
+        foils = self.variations(action)
         return foils[self.differ(foils, action)]
+
+    def variations(self, action: Array) -> Array:
+        """The action with each control in turn at either end of its range."""
+        one_control = np.eye(len(self.names), dtype=bool)
+        return np.concatenate([np.where(one_control, bound, action) for bound in (self.low, self.high)])
 
 
 Actions = DiscreteActions | ContinuousActions

@@ -24,7 +24,10 @@ def run_check(inquiry: Inquiry, questions: int, progress: bool) -> Check:
     hidden = [each.variable for each in model.diagnoses if each.suspect]
     verdicts = _test_verdicts(inquiry, questions, rng, progress) if inquiry.simulator and questions else None
     sections = [
-        paragraph("Equations, on held-out steps:", [_equation_line(each) for each in model.diagnoses]),
+        paragraph(
+            "Equations, on held-out steps:",
+            [_equation_line(each, model.chance is not False) for each in model.diagnoses],
+        ),
         paragraph("Other actions:", [_overlap_line(overlap)]),
         paragraph("Hidden state:", [_hidden_line(hidden, model.blind_to)]),
         paragraph("The agent's choices:", [_surrogate_line(inquiry)]),
@@ -90,12 +93,12 @@ def _test_verdicts(inquiry: Inquiry, questions: int, rng: np.random.Generator, p
     return counts
 
 
-def _equation_line(diagnosis: Diagnosis) -> str:
+def _equation_line(diagnosis: Diagnosis, chance: bool) -> str:
     share = diagnosis.relative_error
     if share < 1e-3:
         return f"{diagnosis.variable}: exact."
     grade = "good" if share < 0.1 else "rough" if share < 0.5 else "poor"
-    cause = ", mostly chance" if diagnosis.noisy and not diagnosis.suspect else ""
+    cause = ", which looks like chance" if chance and diagnosis.noisy and not diagnosis.suspect else ""
     error = f"off by {number(diagnosis.error, 2)} on average, {number(100 * share, 2)}% of a blind guess's error"
     return f"{diagnosis.variable}: {grade}; {error}{cause}."
 

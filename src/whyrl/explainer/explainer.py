@@ -8,7 +8,8 @@ from whyrl.episodes.data import Episodes
 from whyrl.errors import WhyRLError, find_name, whole_number
 from whyrl.explainer import matching
 from whyrl.explainer.checking import run_check
-from whyrl.explainer.inquiry import Inquiry, Situation
+from whyrl.explainer.comparing import Situation
+from whyrl.explainer.inquiry import Inquiry
 from whyrl.explainer.knowledge import Knowledge
 from whyrl.explainer.model_file import read_model, write_model
 from whyrl.explainer.moments import find_moments

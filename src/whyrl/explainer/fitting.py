@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from whyrl.agents.agent import Agent
 from whyrl.envs.spaces import Env, Spaces
-from whyrl.episodes.data import Episodes
+from whyrl.episodes.data import Episode, Episodes
 from whyrl.episodes.transitions import Transitions
 from whyrl.errors import WhyRLError, WhyRLWarning, find_name, whole_number
 from whyrl.explainer import matching
@@ -26,6 +26,7 @@ from whyrl.influence.support import Support
 from whyrl.influence.surrogate import Surrogate
 from whyrl.influence.value import Value
 from whyrl.progress import stages
+from whyrl.simulation.branching import Simulator
 from whyrl.simulation.probing import probe
 
 METHODS = ("default", "paper")
@@ -76,11 +77,12 @@ def fit(
     with threadpool_limits(1), stages(5, progress) as begin:
         begin("Trying other actions" if env and budget else "Reading the episodes")
         used = _mark_departures(_thinned(episodes, rng), player)
+        chance = None
         if env and spaces and budget:
-            used = _with_probes(used, env, spaces, player, budget, rng)
+            used, chance = _with_probes(used, env, spaces, player, budget, rng)
         limit = _time_limit(used)
         episodes, used = replace(episodes, time_limit=limit), replace(used, time_limit=limit)
-        model = _learn(used, declared, learner, rng, begin)
+        model = _learn(used, declared, learner, chance, rng, begin)
     for note in model.graph.contradictions:
         warnings.warn(note, WhyRLWarning, stacklevel=2)
     knowledge = Knowledge(
@@ -130,18 +132,23 @@ def _mark_departures(episodes: Episodes, agent: Agent | None) -> Episodes:
 
 def _with_probes(
     episodes: Episodes, env: Env, spaces: Spaces, agent: Agent | None, budget: int, rng: np.random.Generator
-) -> Episodes:
+) -> tuple[Episodes, bool | None]:
+    """The episodes and the probes, and whether the agent and environment leave anything to chance."""
     player = agent
     if player is None:
         steps = Transitions.of(episodes)
         surrogate = Surrogate.of(Frame.of(episodes), steps, steps, rng)
         player = Agent(lambda seen: spaces.to_env_action(surrogate(spaces.to_rows([seen]), rng.random(1))[0]), spaces)
-    extra = probe(
-        matching.simulator_for(episodes, env, spaces, player), float(np.median(episodes.lengths)), budget, rng
-    )
+    simulator = matching.simulator_for(episodes, env, spaces, player)
+    extra = probe(simulator, float(np.median(episodes.lengths)), budget, rng)
     if agent is None:  # A surrogate's steps show the dynamics, but say nothing about the agent.
         extra = [replace(episode, explored=np.ones_like(episode.explored)) for episode in extra]
-    return episodes.with_episodes([*episodes, *extra])
+    chance = None if agent is None else _meets_chance(simulator, extra[:3])
+    return episodes.with_episodes([*episodes, *extra]), chance
+
+
+def _meets_chance(simulator: Simulator, episodes: list[Episode]) -> bool:
+    return any(simulator.meets_chance(each, 0, each.actions[0], 1) for each in episodes)
 
 
 def _split(steps: Transitions, rng: np.random.Generator) -> tuple[Transitions, Transitions]:
@@ -153,7 +160,12 @@ def _split(steps: Transitions, rng: np.random.Generator) -> tuple[Transitions, T
 
 
 def _learn(
-    episodes: Episodes, declared: Any, learner: Any, rng: np.random.Generator, begin: Callable[[str], None]
+    episodes: Episodes,
+    declared: Any,
+    learner: Any,
+    chance: bool | None,
+    rng: np.random.Generator,
+    begin: Callable[[str], None],
 ) -> InfluenceModel:
     frame, (training, held_out) = Frame.of(episodes), _split(Transitions.of(episodes), rng)
     begin("Finding the graph and its equations")
@@ -165,4 +177,4 @@ def _learn(
     begin("Learning what states are worth")
     # Rollouts in a noisy world are shorter, so its verdicts rest on the value far more.
     value = Value.of(frame, training, episodes.time_limit, 3 if is_noisy(diagnoses) else 1, rng)
-    return InfluenceModel(graph, equations, support, value, surrogate, diagnoses, rules)
+    return InfluenceModel(graph, equations, support, value, surrogate, diagnoses, rules, chance)

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyrl.arrays import Array
-from whyrl.explainer.inquiry import Comparison, Inquiry, Situation
+from whyrl.errors import WhyRLError
+from whyrl.explainer.comparing import Comparison, Situation
+from whyrl.explainer.inquiry import Inquiry
 from whyrl.explainer.questions import flip_entries, gap_entry
 from whyrl.explainer.results import Entry, Moments
 from whyrl.explainer.sentences import Narrator
@@ -21,6 +23,7 @@ from whyrl.regression.statistics import squared_distances
 
 HOLDS = (1, 4, 10)
 _FUTURES = 6000  # in the first look
+_AT_ONCE = 4000  # steps times foils times variables, which bounds the memory
 _NEIGHBOURS = np.arange(-6, 7)
 _MISTAKE = 2.0  # A mistake costs this many tolerances.
 
@@ -36,6 +39,8 @@ class Nominee:
 def find_moments(inquiry: Inquiry, count: int, simulate: bool | None, progress: bool) -> Moments:
     knowledge = inquiry.knowledge
     rng = np.random.default_rng([knowledge.seed, 4])
+    if not len(knowledge.episodes.action_set.variations(knowledge.episodes.actions[0])):
+        raise WhyRLError("The episodes know of only one action, so there is no decision to judge.")
     with stages(2 + 4 * count, progress) as begin:
         begin("Searching the episodes")
         rows = _sample(inquiry, rng)
@@ -50,7 +55,9 @@ def find_moments(inquiry: Inquiry, count: int, simulate: bool | None, progress: 
                     break
                 begin("Judging the nominees")
                 situation = inquiry.recorded(*_place(inquiry, nominee.row))
-                comparison = inquiry.compare(situation, nominee.foil, nominee.hold, simulate, 1.0, knowledge.tolerance)
+                # Under chaos any change may happen to pay off in the simulator, so only the model can allege a mistake.
+                judge = False if wanted == "better" and knowledge.model.chaotic else simulate
+                comparison = inquiry.compare(situation, nominee.foil, nominee.hold, judge, 1.0, knowledge.tolerance)
                 large = (
                     abs(comparison.gap.estimate or 0) > (_MISTAKE if wanted == "better" else 1) * knowledge.tolerance
                 )
@@ -73,7 +80,7 @@ def _sample(inquiry: Inquiry, rng: np.random.Generator) -> Array:
     shortfall = np.maximum(np.quantile(episodes.returns, 0.75) - episodes.returns, 0)
     focus = np.repeat(shortfall / episodes.lengths, episodes.lengths) * own
     chances = own / own.sum() + focus / max(focus.sum(), 1e-300)
-    foils = len(episodes.action_set.alternatives(episodes.actions[0]))
+    foils = len(episodes.action_set.variations(episodes.actions[0]))
     size = min(int(own.sum()), max(100, _FUTURES // (1 + foils * len(HOLDS))))
     return np.sort(rng.choice(len(own), size, replace=False, p=chances / chances.sum()))
 
@@ -81,13 +88,12 @@ def _sample(inquiry: Inquiry, rng: np.random.Generator) -> Array:
 def _look(inquiry: Inquiry, rows: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     """A rough gap (rows, foils, holds) for each foil (rows, foils, ...), or NaN where the model has no evidence."""
     knowledge, model, episodes = inquiry.knowledge, inquiry.knowledge.model, inquiry.knowledge.episodes
-    episode = episodes.episode_at(rows)
     taken = episodes.actions[rows]
-    options = [episodes.action_set.alternatives(action) for action in taken]
-    width = max(1, *map(len, options))
-    foils = np.array(
-        [np.resize(own if len(own) else taken[i], (width, *taken.shape[1:])) for i, own in enumerate(options)]
-    )
+    foils = np.array([episodes.action_set.variations(action) for action in taken])
+    width = foils.shape[1]
+    if len(rows) > 1 and len(rows) * width * len(episodes.variables) > _AT_ONCE:
+        return np.concatenate([_look(inquiry, half, rng)[0] for half in np.array_split(rows, 2)]), foils
+    episode = episodes.episode_at(rows)
     actions = np.concatenate([taken[:, None], np.repeat(foils, len(HOLDS), axis=1)], axis=1)
     each = actions.shape[1]
     starts = Branches(episodes.states_at(rows), rows - episodes.starts[episode], taken, rows).repeated(each)

@@ -5,7 +5,8 @@ from dataclasses import asdict
 import numpy as np
 
 from whyrl.arrays import Array
-from whyrl.explainer.inquiry import Inquiry, Situation
+from whyrl.explainer.comparing import Situation
+from whyrl.explainer.inquiry import Inquiry
 from whyrl.explainer.knowledge import Knowledge
 from whyrl.explainer.results import Entry, Rules, Why, WhyNot
 from whyrl.explainer.sentences import Narrator

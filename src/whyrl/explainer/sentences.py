@@ -6,8 +6,9 @@ import numpy as np
 
 from whyrl.arrays import Array
 from whyrl.episodes.data import REWARD
-from whyrl.explainer.inquiry import Comparison, Inquiry, Situation
-from whyrl.explainer.wording import counted, gap_figures, listing, node, paragraph, threshold, value_of
+from whyrl.explainer.comparing import Comparison, Situation
+from whyrl.explainer.inquiry import Inquiry
+from whyrl.explainer.wording import gap_figures, listing, node, paragraph, threshold, value_of
 from whyrl.influence.deciding import Flip
 from whyrl.influence.explanans import Difference, Explanans
 
@@ -24,7 +25,10 @@ class Narrator:
         if style != "default":
             return paragraph(title, [self._published(chain, style)])
         lines = [*self._decided(flips, None), self._leads_to(chain, comparison)]
-        return paragraph(title, lines + ([self._judged(comparison), self._advice(comparison)] if comparison else []))
+        if comparison:
+            rival = _again(self._foil(comparison), "that action") if comparison.differences else self._foil(comparison)
+            lines += [self._judged(comparison, rival), self._advice(comparison)]
+        return paragraph(title, [*map(_opened, lines)])
 
     def why_not(self, flips: list[Flip], chain: Explanans, comparison: Comparison, style: str) -> str:
         title, taken = f"Why not {self._foil(comparison)} {self._place}?", self._name(self.situation.action)
@@ -32,8 +36,9 @@ class Narrator:
             return paragraph(title, [f"{taken} is the action that was taken. Ask why instead."])
         if style != "default":
             return paragraph(title, [self._published_contrast(chain, comparison, style)])
-        lines = [*self._decided(flips[:1], comparison.foil), self._instead(comparison), self._judged(comparison)]
-        return paragraph(title, [*lines, self._advice(comparison)])
+        foil = _again(self._foil(comparison), "that action")
+        lines = [*self._decided(flips[:1], comparison.foil), self._instead(comparison, foil)]
+        return paragraph(title, [*map(_opened, [*lines, self._judged(comparison, foil), self._advice(comparison)])])
 
     def _name(self, action: Array, beside: Array | None = None) -> str:
         return self.inquiry.knowledge.episodes.action_set.describe(action, beside)
@@ -74,12 +79,18 @@ class Narrator:
                 [f"{taken} was {'a random action, ' * situation.random}not the agent's choice."],
                 "would have chosen",
             )
+        if foil is None and not lines:
+            choice = _again(choice, "this action")
         basis = "" if real else f" (says a surrogate that matches {int(100 * surrogate.agreement)}% of its choices)"
         if foil is not None and not differ(foil, situation.choice):
             near = "" if np.array_equal(foil, situation.choice) else f", which is close to {self._name(foil)}"
             return [*lines, f"The agent {chose} {choice}{near}{basis}."]
         if not flips:
-            other = "act otherwise" if foil is None else f"choose {self._name(foil)}"
+            other = (
+                "act otherwise"
+                if foil is None
+                else f"choose {_again(self._name(foil, situation.action), 'that action')}"
+            )
             return [*lines, f"The agent {chose} {choice}, and no variable alone would make it {other}{basis}."]
         was, edge = self.trigger(flips[0])
         unusual = "" if flips[0].plausible else ", though no recorded state is like that"
@@ -100,6 +111,8 @@ class Narrator:
             values = f"{self._value(each.variable, ours, theirs)} instead of {self._value(each.variable, theirs, ours)}"
             verb = "leaves {} at {}" if ours == now[each.variable] else "takes {} to {}"
             phrases.append(f"earns {values}" if each.variable == REWARD else verb.format(each.variable, values))
+        if len(phrases) == 2 and phrases[0].split()[0] == phrases[1].split()[0]:
+            phrases[1] = phrases[1].partition(" ")[2]
         return ", and ".join(phrases)
 
     def _leads_to(self, chain: Explanans, comparison: Comparison | None) -> str:
@@ -116,27 +129,21 @@ class Narrator:
             return f"The episodes show no direct effect of {taken}."
         return f"{taken} acts on {', and so on '.join(filter(None, [heads, goals]))}."
 
-    def _held(self, comparison: Comparison) -> str:
-        return self._foil(comparison) + (f" for {counted(comparison.hold, 'step')}" if comparison.hold > 1 else "")
-
-    def _instead(self, comparison: Comparison) -> str:
+    def _instead(self, comparison: Comparison, foil: str) -> str:
         if not comparison.differences:
-            unmoved = (
-                np.array_equal(comparison.following, self.situation.following) and comparison.source == "simulator"
-            )
-            return f"{self._held(comparison)} leaves every variable as the action taken does." if unmoved else ""
-        taken, foil = comparison.gap.endings
+            unmoved = np.array_equal(comparison.following, self.situation.following)
+            exact = comparison.source == "simulator" and comparison.hold == 1
+            return f"{foil} leaves every variable as the action taken does." if unmoved and exact else ""
+        taken, other = comparison.gap.endings
         ending = ""
-        if foil is not None and comparison.gap.verdict in ("worse", "better") and foil != taken:
+        if other is not None and comparison.gap.verdict in ("worse", "better") and other != taken:
             about = "at" if comparison.gap.low == comparison.gap.high else "near"
-            ending = f"; the episode ends {about} step {foil}" + ("" if taken is None else f" instead of {taken}")
-        held = self._held(comparison)
-        if 0 < comparison.differences[0].after < comparison.hold and foil is None:
-            held = self._foil(comparison) + f" for {counted(comparison.differences[0].after, 'step')}"
+            ending = f"; the episode ends {about} step {other}" + ("" if taken is None else f" instead of {taken}")
+        held = _held(foil, min(comparison.hold, comparison.differences[0].after))
         return f"{held} {self._moves(comparison.differences, foil_first=True)}{ending}."
 
-    def _judged(self, comparison: Comparison) -> str:
-        gap, held = comparison.gap, self._held(comparison)
+    def _judged(self, comparison: Comparison, foil: str) -> str:
+        gap, held = comparison.gap, _held(foil, comparison.hold)
         source = "checked in the simulator" if comparison.source == "simulator" else "according to the model"
         if gap.estimate is None:
             return f"Whether {held} is better or worse is unknown: {gap.reason}."
@@ -185,3 +192,17 @@ class Narrator:
             return "The two actions' chains do not differ."
         goals = f", as the goal is {listing([node(goal) for goal in chain.rewards], most=50)}" if chain.rewards else ""
         return f"Because {self._name(self.situation.action)} gives {listing(gains, most=50)}{goals}."
+
+
+def _held(action: str, steps: int) -> str:
+    return f"{action} for {steps} steps" if steps > 1 else action
+
+
+def _again(action: str, pronoun: str) -> str:
+    """A long list of controls is spelled out once."""
+    return pronoun if action.startswith("(") and len(action) > 24 else action
+
+
+def _opened(line: str) -> str:
+    """A user's name keeps its letter case at the start of a sentence, but our own word does not."""
+    return "T" + line[1:] if line.startswith("that action") else line

@@ -14,6 +14,7 @@ from whyrl.regression.tree import Tree, grow_classifier
 
 MAX_OUTCOMES = 24
 _BITS = 8.0  # What naming one split or one coefficient costs, and what a parent must save.
+_SHORTLIST = 10  # A tree over more columns than this first tries doing with those that it splits on most.
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +80,15 @@ def eliminate(
     describe: Callable[[Sequence[int]], Description], best: Description, groups: Sequence[Group]
 ) -> Description:
     """Drop each group, in the order given, unless it shortens the description."""
+    if isinstance(best.model, Tree) and len(best.columns) > _SHORTLIST:
+        counts = np.bincount(best.model.splits)
+        needed = set(best.columns).difference(*groups) | {
+            column for group in groups if len(group) > 1 for column in group
+        }
+        trial = describe(
+            sorted(needed.union(np.argsort(-counts, kind="stable")[:_SHORTLIST].tolist()) & set(best.columns))
+        )
+        best = trial if trial.bits < 1.05 * best.bits else best
     for group in groups:
         if set(group) & set(best.columns):
             trial = describe([column for column in best.columns if column not in group])

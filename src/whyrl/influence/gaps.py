@@ -54,17 +54,16 @@ def model_gap(
     """`pair` holds the action taken, and then the foil."""
     if model.blind_to:
         return Gap(tolerance, reason=f"the variables leave out something that drives {model.blind_to[0]}")
-    name = model.frame.action_set.describe(pair.actions[1])
     if model.support.novelty(pair.states[:1])[0] > 1:
         return Gap(tolerance, reason="the episodes hold no state like this one")
     if not model.has_tried(pair.states[:1], pair.actions[1])[0]:
-        return Gap(tolerance, reason=f"{name} was not tried in states like this one")
+        return Gap(tolerance, reason="it was not tried in states like this one")
     groups, draws = _GROUPS, _draws(model, pair)
     returns, futures = expected_returns(model, policy, pair, groups, draws, gamma, rng)
     lengths, terminated, lost = (part.reshape(2, -1) for part in (futures.lengths, futures.terminated, futures.lost))
     held = futures.states[1 : min(pair.holds[1], lengths[1, 0]), groups * draws]
     if len(held) and model.has_tried(held[:: len(held) // 4 + 1], pair.actions[1]).mean() < 0.7:
-        return Gap(tolerance, reason=f"holding {name} leads to states in which it was not tried")
+        return Gap(tolerance, reason="it leads to states in which it was not tried")
     if lost.any(axis=0).mean() > 0.25:
         return Gap(tolerance, reason="the futures leave the states that the episodes cover")
     gaps = returns[1] - returns[0]
@@ -84,7 +83,7 @@ def _draws(model: InfluenceModel, pair: Branches) -> int:
     Chance averages out of an expected return, but the equations know its odds only from so many steps. Averaging a
     number of futures that grows with those steps leaves about as much spread as that ignorance should.
     """
-    if not model.noisy:
+    if not model.noisy or model.chaotic:
         return 1
     affordable = max(_NOISY_DRAWS, _NOISY_DRAWS * _NOISY_HORIZON / (2 * model.value.usual_length))
     return int(np.clip(model.support.tried(pair.states[:1], pair.actions[1])[0] / 6, 4, min(affordable, 64)))
@@ -116,7 +115,7 @@ def expected_returns(
     left = np.full(len(twin), 2**40) if limit is None else np.maximum(limit - many.steps, 1)
     futures = roll(model.equations, model.support, policy, many, luck, left, hold + beyond)
     # The value's errors at different points of a future partly cancel.
-    stops = np.linspace(hold, hold + beyond, 4)[1:].astype(int) if brief else [hold + beyond]
+    stops = np.linspace(hold, hold + beyond, 4)[1:].astype(int) if brief and not model.chaotic else [hold + beyond]
     returns = np.mean([_returns(model, futures, luck, many.steps, left, stop, gamma, doubt) for stop in stops], axis=0)
     return returns.reshape(-1, groups, draws).mean(axis=2), futures
 
@@ -131,8 +130,10 @@ def _returns(
         last = futures.states[lengths, np.arange(len(lengths))]
         values, spreads = model.value(last[rows], (steps + lengths)[rows])
         lost = (futures.lost & (futures.lengths <= stop))[rows]
-        error = np.where(lost, model.value.unit, spreads.mean(axis=0))
-        level = luck.levels(luck.phases, model.frame.standard(last))[VALUE_SOURCE, rows]
+        error = np.where(lost, model.value.unit, np.maximum(spreads.mean(axis=0), model.chaotic * model.value.unit / 3))
+        # Under chaos, two branches share their fate only from the very same state. A log cannot rule chaos out.
+        apart = model.chaotic or (model.rough and not model.chance)
+        level = luck.levels(luck.phases, model.frame.standard(last) * (1e4 if apart else 1))[VALUE_SOURCE, rows]
         tail = values[luck.group[rows] % MEMBERS, np.arange(len(rows))]
         tail = tail + error * np.log(level / (1 - level)) / np.log(4)  # Logistic, with a mean size of 1.
         tail = tail if doubt else values.mean(axis=0)

@@ -25,6 +25,7 @@ class InfluenceModel:
     surrogate: Surrogate
     diagnoses: list[Diagnosis]
     rules: list[Rule]
+    chance: bool | None  # whether the simulator was seen to draw anything at random; None without one
 
     @property
     def frame(self) -> Frame:
@@ -33,6 +34,11 @@ class InfluenceModel:
     @property
     def noisy(self) -> bool:
         return is_noisy(self.diagnoses)
+
+    @property
+    def chaotic(self) -> bool:
+        """Whether what looks like chance is not: it will not average out, because each step has one true future."""
+        return self.chance is False and self.noisy
 
     @property
     def rough(self) -> bool:

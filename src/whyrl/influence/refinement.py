@@ -37,9 +37,7 @@ def refine(fits: Sequence[Fit], parents: Parents, training: Rows, held_out: Rows
         residuals = (training[1] - plain.typical(training[0]))[patterned]
         unit = _unit(residuals)
         used = np.arange(width) < np.array([len(fits[index].columns) for index in patterned.tolist()])[:, None]
-        # Longer training pays only where the residuals are the polynomial's own error, and not noise.
-        longest = 10_000 if np.median([fits[index].patterns[0] for index in patterned.tolist()]) > 0.5 else 2500
-        steps = min(longest, 300 + residuals.shape[1] // 7)
+        steps = min(300 + residuals.shape[1] // 7, int(np.clip(60_000 // len(patterned), 2500, 10_000)))
         networks = _train(parents.gather(training[0])[patterned], residuals / unit, used, steps, rng)
         mechanism = replace(plain, refined=patterned, networks=networks, unit=unit)
         before, after = (_surprise(*each.distribution(held_out[0])[:2], held_out[1]) for each in (plain, mechanism))

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from whyrl.arrays import Array
-from whyrl.regression.polynomial import EXACT, Polynomial, Term, expand, grow, solve
+from whyrl.regression.polynomial import EXACT, Polynomial, Term, expand, grow, invert, solve
 from whyrl.regression.statistics import neighbour_agreement, significance
 
 Group = tuple[int, ...]
@@ -50,7 +50,7 @@ class Fit:
     @cached_property
     def error(self) -> float:
         """The robust mean square error, but no less than rounding."""
-        return float(np.mean(self.weights * self.residuals**2) + EXACT**2 * np.mean(self.target**2))
+        return float(np.mean(self.weights * self.residuals**2) + EXACT**2 * np.mean(self.target**2) + 1e-200)
 
     @property
     def exact(self) -> bool:
@@ -77,6 +77,17 @@ class Fit:
             for cut, column in enumerate(term):
                 slopes[column] += coefficient * expand(some, [term[:cut] + term[cut + 1 :]]).mean()
         return slopes
+
+    @cached_property
+    def _gram(self) -> Array:
+        return (self.basis * self.weights) @ self.basis.T
+
+    def gains(self, group: Group) -> Array:
+        """(n,): how much larger each robust square error would be if the polynomial were refitted without the group."""
+        gone = np.array([bool(set(term) & set(group)) for term in self.terms])
+        shift = self.coefficients * gone
+        shift[~gone] = -invert(self._gram[np.ix_(~gone, ~gone)]) @ (self._gram[~gone] @ shift)
+        return self.weights * ((self.residuals + shift @ self.basis) ** 2 - self.residuals**2)
 
     def without(self, group: Group) -> "Fit":
         return replace(self, terms=[term for term in self.terms if not set(term) & set(group)])
@@ -107,32 +118,30 @@ def sensor_noise(fits: dict[int, Fit], follows: Array) -> Array:
 
 def prune(fit: Fit, groups: Sequence[Group], noise: Array) -> Fit:
     """Drop each group that explains no more than chance, the polynomial's own error or sensor noise would let it."""
-    dropped = False
+    dropped, pattern = False, float(fit.patterns[0])
     while True:
         present = [group for group in groups if set(group) & set(fit.columns)]
-        margins = [_margin(fit, group, noise) for group in present]
+        margins = [_margin(fit, group, pattern, noise) for group in present]
         if not present or min(margins) > 1:
             break
         fit, dropped = fit.without(present[int(np.argmin(margins))]), True
     fit = search(fit.inputs, fit.target, fit.movement, fit.columns, fit.terms) if dropped else fit
     # In a nearly exact fit, a column can stand in for a few high powers of the true parents. Give those a chance.
     for group in groups:
-        if set(group) & set(fit.columns) and (reduced := fit.without(group)).error < 1e-6 * fit.movement**2:
-            reduced = search(
-                fit.inputs, fit.target, fit.movement, [c for c in fit.columns if c not in group], reduced.terms
-            )
+        if set(group) & set(fit.columns) and fit.error + fit.gains(group).mean() < 1e-6 * fit.movement**2:
+            others = [column for column in fit.columns if column not in group]
+            reduced = search(fit.inputs, fit.target, fit.movement, others, fit.without(group).terms)
             fit = reduced if reduced.error < 2 * fit.error else fit
     return fit
 
 
-def _margin(fit: Fit, group: Group, noise: Array) -> float:
-    """Above 1 if the group is needed."""
-    reduced = fit.without(group)
-    gains = fit.weights * (reduced.residuals**2 - fit.residuals**2)
+def _margin(fit: Fit, group: Group, pattern: float, noise: Array) -> float:
+    """Above 1 if the group is needed. `pattern` is how far the residuals are a function of the parents."""
+    gains = fit.gains(group)
     # Anything correlated with the parents can mend part of the polynomial's own error, or of their sensors'.
-    allowance = (fit.patterns[0] ** 2 * fit.error if fit.patterns[0] > 0.2 else 0.0) + 3 * _denoising(fit, group, noise)
+    allowance = (pattern**2 if pattern > 0.2 else 1e-6) * fit.error + 3 * _denoising(fit, group, noise)
     surely = gains.mean() > 10 * fit.error  # However few the steps that show it.
-    return min(gains.mean() / (allowance + 1e-300), np.inf if surely else significance(gains) / _SIGNIFICANT)
+    return min(float(gains.mean() / allowance), np.inf if surely else significance(gains) / _SIGNIFICANT)
 
 
 def _denoising(fit: Fit, group: Group, noise: Array) -> float:

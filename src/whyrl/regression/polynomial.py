@@ -72,12 +72,12 @@ def expand(inputs: Array, terms: Sequence[Term]) -> Array:
 def solve(basis: Array, target: Array, weights: Array) -> Array:
     """Weighted least squares. The second pass wins back the digits that the normal equations lose."""
     weighted = basis * weights
-    inverse = _inverse(weighted @ basis.T)
+    inverse = invert(weighted @ basis.T)
     coefficients = inverse @ (weighted @ target)
     return coefficients + inverse @ (weighted @ (target - coefficients @ basis))
 
 
-def _inverse(gram: Array) -> Array:
+def invert(gram: Array) -> Array:
     size = np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1))
     return np.linalg.inv(gram / size / size[:, None] + 1e-13 * np.eye(len(gram))) / size / size[:, None]
 
@@ -161,7 +161,7 @@ def _stepwise(basis: Array, coefficients: Array, residuals: Array, weights: Arra
             left, free, error = left - row * left[best] / np.sqrt(free[best]), free - row**2, error - gains[best]
         kept.append(best)
 
-    inverse = _inverse(gram[np.ix_(kept, kept)])
+    inverse = invert(gram[np.ix_(kept, kept)])
     fitted = np.r_[coefficients, np.zeros(len(kept))][: len(kept)] + inverse @ pull[kept]
     while len(kept) > 1:
         costs = fitted[1:] ** 2 / np.diag(inverse)[1:]

@@ -16,6 +16,10 @@ from whyrl.episodes.data import Episode
 from whyrl.simulation.recording import MAX_STEPS, play
 
 
+class ReplayError(Exception):
+    """A replay did not arrive at the recorded state."""
+
+
 @dataclass(frozen=True)
 class Simulator:
     """An environment with an agent to act in it."""
@@ -33,8 +37,8 @@ class Simulator:
             again = play(self.env, self.spaces, self.agent, episode.seed, lambda t: episode.actions[t], step + 1)
         return (
             len(again) == step + 1
-            and np.allclose(again.observations, episode.observations[: step + 2], rtol=1e-5, atol=1e-7)
-            and np.allclose(again.rewards, episode.rewards[: step + 1], rtol=1e-5, atol=1e-7)
+            and _close(again.observations, episode.observations[: step + 2])
+            and _close(again.rewards, episode.rewards[: step + 1])
         )
 
     def branch(self, episode: Episode, step: int, action: Array, hold: int, luck: int | None = None) -> Episode:
@@ -44,6 +48,8 @@ class Simulator:
         """
         with global_randomness_kept():
             whole = self._play(episode, step, action, hold, luck)
+        if len(whole) <= step or not _close(whole.observations[step], episode.observations[step]):
+            raise ReplayError
         return replace(
             whole,
             observations=whole.observations[step:],
@@ -90,6 +96,10 @@ class Simulator:
     def _reseed(self, luck: int) -> None:
         for index, generator in enumerate(self._generators()):
             _seed_in_place(generator, [luck, index, 2])
+
+
+def _close(replayed: Array, recorded: Array) -> bool:
+    return np.allclose(replayed, recorded, rtol=1e-5, atol=1e-7)
 
 
 def _attributes(value: Any) -> list[Any]:

@@ -68,6 +68,7 @@ def play(
     env: Env, spaces: Spaces, agent: Agent | None, seed: int, override: Override, limit: int = MAX_STEPS
 ) -> Episode:
     """One episode from `seed`. Steps that `override` decides are marked as explored."""
+    _clear_world(env.unwrapped)
     observation, _ = env.reset(seed=seed)
     if agent:
         agent.reset()
@@ -97,3 +98,11 @@ def play(
         truncated=bool(truncated or not terminated),
         seed=seed,
     )
+
+
+def _clear_world(env: Any) -> None:
+    """A Box2D world that outlives a reset keeps the order of its old contacts, and its episodes would not replay."""
+    kind: Any = type(getattr(env, "world", None))
+    if kind.__name__ == "b2World" and hasattr(env, "_destroy"):
+        env._destroy()
+        env.world = kind(gravity=tuple(env.world.gravity))

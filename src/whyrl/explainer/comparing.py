@@ -1,0 +1,145 @@
+"""Setting a foil against the action taken, in the simulator or in the model."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyrl.arrays import Array
+from whyrl.episodes.data import REWARD
+from whyrl.explainer.knowledge import Knowledge
+from whyrl.explainer.simulated import simulated_gap
+from whyrl.influence import explanans
+from whyrl.influence.explanans import Difference
+from whyrl.influence.gaps import Gap, model_gap
+from whyrl.influence.model import InfluenceModel
+from whyrl.influence.rollout import Branches
+from whyrl.simulation.branching import ReplayError, Simulator
+
+_LOOK_AHEAD = 4  # How many steps past the hold a difference may take to reach a variable.
+
+
+@dataclass(frozen=True, eq=False)
+class Situation:
+    """A step that is asked about: a recorded one, or a state that the user made up."""
+
+    episode: int | None
+    step: int
+    state: Array
+    action: Array
+    choice: Array  # what the agent, or its surrogate, does in this state
+    random: bool  # whether the log marks the action as a random one
+    following: Array
+    reward: float
+    terminated: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    situation: Situation
+    foil: Array
+    hold: int
+    gamma: float
+    tolerance: float
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """The foil against the action taken."""
+
+    foil: Array
+    hold: int
+    gap: Gap
+    source: str
+    following: Array  # the state one step after the foil
+    supported: bool
+    differences: list[Difference]
+    fallback: str = ""  # why a simulator that is at hand was not used
+
+
+def in_simulator(
+    knowledge: Knowledge, simulator: Simulator | None, question: Question, rng: np.random.Generator
+) -> Comparison | str:
+    """The comparison, or the reason why the simulator cannot make it."""
+    situation, foil, hold = question.situation, question.foil, question.hold
+    if simulator is None:
+        return "it takes both the environment and the agent"
+    if situation.episode is None:
+        return "only a recorded step can be replayed"
+    episode = knowledge.episodes[situation.episode]
+    if episode.seed is None:
+        return "the log does not hold the episode's seed"
+    if simulator.replays(episode, situation.step):
+        with suppress(ReplayError):
+            gap, pair = simulated_gap(
+                simulator, episode, situation.step, foil, hold, question.tolerance, question.gamma, rng
+            )
+            paths = [branch.observations[: hold + _LOOK_AHEAD + 1] for branch in pair]
+            differences = _contrast(knowledge.model, question, paths, float(pair[1].rewards[0]))
+            return Comparison(foil, hold, gap, "simulator", paths[1][1], True, differences)
+    return "the episode does not replay as recorded"
+
+
+def in_model(
+    knowledge: Knowledge, act: Callable[..., Array], question: Question, rng: np.random.Generator
+) -> Comparison:
+    model, situation, foil, hold = knowledge.model, question.situation, question.foil, question.hold
+    if np.array_equal(foil, situation.action) and (hold == 1 or situation.terminated):
+        return Comparison(foil, hold, Gap(question.tolerance, 0.0, 0.0, 0.0), "model", situation.following, True, [])
+    states, actions = np.stack([situation.state] * 2), np.stack([situation.action, foil])
+    both = Branches(states, np.full(2, situation.step), actions, np.array([1, hold]))
+    gap = model_gap(model, act, both, question.tolerance, question.gamma, rng)
+    supported = gap.estimate is not None or bool(model.has_tried(states[:1], foil)[0])
+    paths, reward = _typical_paths(model, act, situation, both, 1 if gap.estimate is None else hold + _LOOK_AHEAD)
+    differences = _contrast(model, question, paths, reward) if supported and not model.blind_to else []
+    return Comparison(foil, hold, gap, "model", paths[1][1], supported, differences)
+
+
+def _typical_paths(
+    model: InfluenceModel, act: Callable[..., Array], situation: Situation, both: Branches, steps: int
+) -> tuple[list[Array], float]:
+    """The states along both branches for up to `steps` steps, and the foil's first reward.
+
+    The first step keeps the luck that it really had, and the later ones are typical.
+    """
+    equations, left = model.equations, (model.value.time_limit or np.inf) - situation.step
+    other = equations.counterfactual(both.states[:1], both.actions[:1], situation.following[None], both.actions[1:])
+    path, actions = [both.states, np.stack([situation.following, other[0]])], [both.actions]
+    for now in range(1, int(min(steps, left))):
+        actions.append(act(path[-1]))
+        actions[-1][both.holds > now] = both.actions[1]
+        path.append(model.frame.within_reach(equations.step(path[-1], actions[-1])))
+    states, last = np.concatenate(path), np.repeat(np.arange(1, len(path)) == left, 2)
+    rewards, ended = equations.outcome(states[:-2], np.concatenate(actions), states[2:], last)
+    ended[0] = situation.terminated
+    stopped = (ended | (model.support.novelty(states[2:]) > 1)).reshape(-1, 2).any(axis=1)
+    length = 2 + int(stopped.argmax()) if stopped.any() else len(path)
+    # A difference within the reward equation's own error is no contrast to report.
+    difference = rewards[1] - rewards[0]
+    reward = situation.reward + difference * (abs(difference) > 3 * model.diagnoses[-2].error)
+    return list(np.stack(path[:length], axis=1)), float(reward)
+
+
+def _contrast(model: InfluenceModel, question: Question, paths: list[Array], reward: float) -> list[Difference]:
+    """Definition 6: along the chains where the graph is the paper's kind, and otherwise along the two paths."""
+    graph, names, action_set, situation = model.graph, model.frame.variables, model.frame.action_set, question.situation
+    taken, other = action_set.involved(situation.action), action_set.involved(question.foil)
+    if question.hold == 1 and question.foil.ndim == 0 and explanans.causal_order(graph):
+        state = dict(zip(names, situation.state.tolist(), strict=True))
+        first = {taken[0]: paths[0][1], other[0]: paths[1][1]}
+
+        def step(values: explanans.State, action: str) -> explanans.State:
+            if values is state:
+                return dict(zip(names, first[action].tolist(), strict=True))
+            following = model.equations.step(
+                np.array([[values[name] for name in names]]), action_set.parse(action)[None]
+            )
+            return dict(zip(names, following[0].tolist(), strict=True))
+
+        return explanans.chain_contrast(graph, step, state, taken[0], other[0])
+    on_chain = explanans.minimal_variables(graph, taken, other)
+    found = explanans.path_contrast(graph, on_chain, paths[0], paths[1], question.hold, model.frame.deviation)
+    if question.hold == 1 and not np.isclose(reward, situation.reward, rtol=1e-4, atol=1e-9):
+        found.append(Difference(REWARD, 0, float(situation.reward), reward))
+    return found
