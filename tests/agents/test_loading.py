@@ -104,6 +104,19 @@ def test_two_normalisers_are_not_guessed_between(saved):
         whyrl.load_agent(saved, "CartPole-v1")
 
 
+def test_a_trained_on_policy_zip_tells_whether_it_needs_a_normaliser(tmp_path):
+    env = gym.make("Pendulum-v1")
+    plain = untrained(sb3.A2C, env).learn(5)
+    plain.save(tmp_path / "plain.zip")
+    untrained(sb3.A2C, wrapper := normalised(env)).learn(5).save(tmp_path / "other.zip")
+    with pytest.raises(WhyRLError, match="is missing"):
+        whyrl.load_agent(tmp_path / "other.zip", env)
+    wrapper.save(tmp_path / "vecnormalize.pkl")
+    seen, _ = env.reset(seed=1)
+    expected = plain.predict(seen, deterministic=True)[0]
+    np.testing.assert_allclose(whyrl.load_agent(tmp_path / "plain.zip", env)(seen), expected, atol=1e-5)
+
+
 class Trap:
     def __init__(self, path):
         self.path = path

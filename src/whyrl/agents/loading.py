@@ -31,8 +31,8 @@ def load_agent(source: Any, env: Any, normaliser: PathLike | Literal[False] | No
     if isinstance(source, str | os.PathLike):
         with_suffix = Path(f"{source}.zip")
         path = with_suffix if with_suffix.is_file() and not Path(source).is_file() else existing(source, "agent file")
-        policy = read_policy(path, env.observation_space, env.action_space)
-        found = find_normaliser(path) if normaliser is None else normaliser
+        policy, normalised = read_policy(path, env.observation_space, env.action_space)
+        found = find_normaliser(path, normalised) if normaliser is None else normaliser
         return policy_agent(policy, read_normaliser(found) if found else {}, env, spaces)
     if hasattr(source, "get_vec_normalize_env"):
         own = from_wrapper(source.get_vec_normalize_env()) if normaliser is None else {}

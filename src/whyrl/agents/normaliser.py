@@ -62,27 +62,30 @@ def _from_fields(saved: dict[str, Any], fields_of: Any) -> Normaliser:
     }
 
 
-def find_normaliser(model: Path) -> Path | None:
-    """The normaliser that belongs to a zip, in the layouts of the RL Zoo, CheckpointCallback and SB3's examples."""
+def find_normaliser(model: Path, normalised: bool | None) -> Path | None:
+    """The normaliser that belongs to a zip, in the layouts of the RL Zoo, CheckpointCallback and SB3's examples.
+
+    `normalised` is whether the zip shows that it was trained with one, if it shows anything.
+    """
     folder, stem = model.parent, model.stem
     checkpoint = re.sub(r"_(\d+_steps)$", r"_vecnormalize_\1", stem)
-    for own in (folder / stem / "vecnormalize.pkl", folder / f"{checkpoint}.pkl", folder / f"{stem}_vecnormalize.pkl"):
-        if own.is_file() and b"VecNormalize" in own.read_bytes()[:200]:
-            return own
-    # A sub-folder counts only in the RL Zoo's layout, where the zips of a run share one.
-    zoo = [path for path in folder.glob("*/vecnormalize.pkl") if (path.parent / "config.yml").is_file()]
-    if not stem.startswith(("best_model", "rl_model")):
-        zoo = []
-    found = zoo or [path for path in folder.glob("*.pkl") if re.search("vec_?norm", path.name, re.IGNORECASE)]
+    names = [f"{stem}/vecnormalize.pkl", f"{stem}_vecnormalize.pkl", *[f"{checkpoint}.pkl"] * (checkpoint != stem)]
+    if own := [folder / name for name in names if (folder / name).is_file()]:
+        return own[0]
+    if normalised is False:  # Any other file here is another agent's.
+        return None
+    # In the RL Zoo's layout, the best model and the checkpoints of a run share the final one's.
+    shared = list(folder.glob("*/vecnormalize.pkl")) if stem.startswith(("best_model", "rl_model")) else []
+    found = shared or [path for path in folder.glob("*.pkl") if re.search("vec_?norm", path.name, re.IGNORECASE)]
     if len(found) > 1:
         raise WhyRLError(
             f"Several normalisers lie beside {model}: {', '.join(sorted(path.name for path in found))}. "
             "Name the right one with normaliser=, or pass normaliser=False if the agent has none."
         )
     config = folder / stem / "config.yml"
-    if not found and config.is_file() and re.search(rb"normalize\s*[-:]\s*true", config.read_bytes()):
+    if not found and (normalised or (config.is_file() and re.search(rb"normalize\s*[-:]\s*true", config.read_bytes()))):
         raise WhyRLError(
-            f"{config} says that the agent was trained on normalised observations, but vecnormalize.pkl is "
-            "missing from that folder. Put it back, or name it with normaliser=."
+            f"{model} was trained with VecNormalize, but its vecnormalize.pkl is missing. Put that file beside the "
+            "zip, or name it with normaliser=. If only rewards were normalised, pass normaliser=False."
         )
     return found[0] if found else None

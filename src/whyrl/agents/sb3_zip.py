@@ -24,8 +24,8 @@ _POLICY_MODULES = [
 _TRAINING_ONLY = ("optimizer_class", "optimizer_kwargs", "device", "sde_net_arch")
 
 
-def read_policy(path: Path, observation_space: gym.Space[Any], action_space: gym.Space[Any]) -> Any:
-    """The zip's policy, built on the environment's spaces."""
+def read_policy(path: Path, observation_space: gym.Space[Any], action_space: gym.Space[Any]) -> tuple[Any, bool | None]:
+    """The zip's policy, built on the environment's spaces, and whether it was trained behind a VecNormalize."""
     require("stable_baselines3", "sb3", "Loading a Stable-Baselines3 agent")
     import torch
 
@@ -39,6 +39,7 @@ def read_policy(path: Path, observation_space: gym.Space[Any], action_space: gym
         observation_space = _trained_space(_field(data, "observation_space"), observation_space, "observations")
         action_space = _trained_space(_field(data, "action_space"), action_space, "actions")
         policy = kind(observation_space, action_space, **_arguments(kind, data, weights))
+        normalised = _was_normalised(data)
     except WhyRLError:
         raise
     except Exception as error:  # A damaged zip, pickle or tensor file can fail in any way.
@@ -48,7 +49,14 @@ def read_policy(path: Path, observation_space: gym.Space[Any], action_space: gym
         policy.load_state_dict(_current_names(weights, policy.state_dict()))
     except (RuntimeError, KeyError) as error:
         raise WhyRLError(f"The agent in {path} does not fit the environment: {str(error)[:300]}") from error
-    return policy
+    return policy, normalised
+
+
+def _was_normalised(data: dict[str, Any]) -> bool | None:
+    """On-policy training leaves a raw observation in the zip only behind a VecNormalize; off-policy always does."""
+    if "gae_lambda" not in data or data.get("_last_obs") is None or "_last_original_obs" not in data:
+        return None
+    return data["_last_original_obs"] is not None
 
 
 def _field(data: dict[str, Any], name: str) -> Any:

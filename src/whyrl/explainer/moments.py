@@ -1,175 +1,48 @@
-"""Searching the episodes for the decisions that mattered most, and for likely mistakes.
+"""The decisions that mattered most, and the likely mistakes.
 
-A cheap look at many steps nominates a few. Each nominee is then judged afresh, with other random numbers, so that the
-extremes of the first look's noise are not reported as findings.
+Each nominee is judged afresh, with other random numbers, so that the extremes of the first look's noise are not
+reported as findings.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 
-from whyrl.arrays import Array
 from whyrl.errors import WhyRLError
 from whyrl.explainer.comparing import Comparison, Situation
 from whyrl.explainer.inquiry import Inquiry
+from whyrl.explainer.nominating import MISTAKE, Nominations, Nominee, nominate
 from whyrl.explainer.questions import flip_entries, gap_entry
 from whyrl.explainer.results import Entry, Moments
 from whyrl.explainer.sentences import Narrator
 from whyrl.explainer.wording import counted, gap_figures, paragraph
-from whyrl.influence.gaps import expected_returns
-from whyrl.influence.rollout import Branches
 from whyrl.progress import stages
-from whyrl.regression.statistics import squared_distances
-
-HOLDS = (1, 4, 10)
-_FUTURES = 6000  # in the first look
-_AT_ONCE = 4000  # steps times foils times variables, which bounds the memory
-_NEIGHBOURS = np.arange(-6, 7)
-_MISTAKE = 2.0  # A mistake costs this many tolerances.
-
-
-@dataclass(frozen=True, eq=False)
-class Nominee:
-    row: int  # the step, counted over all episodes
-    foil: Array
-    hold: int
-    gap: float
 
 
 def find_moments(inquiry: Inquiry, count: int, simulate: bool | None, progress: bool) -> Moments:
-    knowledge = inquiry.knowledge
-    rng = np.random.default_rng([knowledge.seed, 4])
+    knowledge, tolerance = inquiry.knowledge, inquiry.knowledge.tolerance
     if not len(knowledge.episodes.action_set.variations(knowledge.episodes.actions[0])):
         raise WhyRLError("The episodes know of only one action, so there is no decision to judge.")
-    with stages(2 + 4 * count, progress) as begin:
-        begin("Searching the episodes")
-        rows = _sample(inquiry, rng)
-        gaps, foils = _look(inquiry, rows, rng)
-        begin("Looking closer")
-        suspects = _suspects(inquiry, rows, gaps, foils, 2 * count, rng)
-        stakes = [_nominee(rows, gaps, foils, place) for place in _apart(inquiry, rows, -_weighted(gaps), 2 * count)]
-        found: dict[str, list[tuple[Situation, Comparison]]] = {"better": [], "worse": []}
-        for wanted, nominees in (("better", suspects), ("worse", stakes)):
+    with stages(1 + 4 * count, progress) as begin:
+
+        def confirmed(nominees: list[Nominee], verdict: str, least: float, judge: bool | None) -> list[Entry]:
+            found: list[Entry] = []
             for nominee in nominees:
-                if len(found[wanted]) == count or abs(nominee.gap) < knowledge.tolerance:
+                if len(found) == count or abs(nominee.gap) < tolerance:
                     break
                 begin("Judging the nominees")
-                situation = inquiry.recorded(*_place(inquiry, nominee.row))
-                # Under chaos any change may happen to pay off in the simulator, so only the model can allege a mistake.
-                judge = False if wanted == "better" and knowledge.model.chaotic else simulate
-                comparison = inquiry.compare(situation, nominee.foil, nominee.hold, judge, 1.0, knowledge.tolerance)
-                large = (
-                    abs(comparison.gap.estimate or 0) > (_MISTAKE if wanted == "better" else 1) * knowledge.tolerance
-                )
-                if comparison.gap.verdict == wanted and large:
-                    found[wanted].append((situation, comparison))
-    found["worse"].sort(key=lambda each: each[1].gap.estimate or 0)
-    mistakes, decisive = ([_entry(inquiry, *each) for each in own] for own in found.values())
-    return Moments(_text(inquiry, mistakes, decisive, gaps), mistakes, decisive, len(rows))
+                situation = inquiry.recorded(nominee.episode, nominee.step)
+                comparison = inquiry.compare(situation, nominee.foil, nominee.hold, judge, 1.0, tolerance)
+                if comparison.gap.verdict == verdict and abs(comparison.gap.estimate or 0) > least:
+                    found.append(_entry(inquiry, situation, comparison))
+            return found
 
-
-def _place(inquiry: Inquiry, row: int) -> tuple[int, int]:
-    episode = int(inquiry.knowledge.episodes.episode_at(np.array(row)))
-    return episode, int(row - inquiry.knowledge.episodes.starts[episode])
-
-
-def _sample(inquiry: Inquiry, rng: np.random.Generator) -> Array:
-    """The agent's own steps. Mistakes cost reward, so half of the effort goes to the episodes that fell short."""
-    episodes = inquiry.knowledge.episodes
-    own = ~episodes.explored if not episodes.explored.all() else episodes.explored
-    shortfall = np.maximum(np.quantile(episodes.returns, 0.75) - episodes.returns, 0)
-    focus = np.repeat(shortfall / episodes.lengths, episodes.lengths) * own
-    chances = own / own.sum() + focus / max(focus.sum(), 1e-300)
-    foils = len(episodes.action_set.variations(episodes.actions[0]))
-    size = min(int(own.sum()), max(100, _FUTURES // (1 + foils * len(HOLDS))))
-    return np.sort(rng.choice(len(own), size, replace=False, p=chances / chances.sum()))
-
-
-def _look(inquiry: Inquiry, rows: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """A rough gap (rows, foils, holds) for each foil (rows, foils, ...), or NaN where the model has no evidence."""
-    knowledge, model, episodes = inquiry.knowledge, inquiry.knowledge.model, inquiry.knowledge.episodes
-    taken = episodes.actions[rows]
-    foils = np.array([episodes.action_set.variations(action) for action in taken])
-    width = foils.shape[1]
-    if len(rows) > 1 and len(rows) * width * len(episodes.variables) > _AT_ONCE:
-        return np.concatenate([_look(inquiry, half, rng)[0] for half in np.array_split(rows, 2)]), foils
-    episode = episodes.episode_at(rows)
-    actions = np.concatenate([taken[:, None], np.repeat(foils, len(HOLDS), axis=1)], axis=1)
-    each = actions.shape[1]
-    starts = Branches(episodes.states_at(rows), rows - episodes.starts[episode], taken, rows).repeated(each)
-    holds = np.tile([1, *HOLDS * width], len(rows))
-    branches = Branches(starts.states, starts.steps, actions.reshape(-1, *taken.shape[1:]), holds)
-    # Asking a Python function a million times takes too long for a first look.
-    slow = inquiry.agent is not None and inquiry.agent.network is None
-    policy = (lambda states, _: model.surrogate(states)) if slow else inquiry.act
-    groups = 4 if model.noisy else 1
-    returns, futures = expected_returns(model, policy, branches, groups, 1, 1.0, rng, doubt=False)
-    returns = np.where(futures.lost.reshape(-1, groups).mean(axis=1) > 0.3, np.nan, returns.mean(axis=1)).reshape(
-        -1, each
-    )
-    gaps = (returns[:, 1:] - returns[:, :1]).reshape(len(rows), width, len(HOLDS))
-    return gaps * (np.nan if knowledge.model.blind_to and not inquiry.simulator else 1), foils
-
-
-def _weighted(gaps: Array) -> Array:
-    """Of two changes with much the same effect, the shorter says more about the decision."""
-    return gaps / np.array(HOLDS) ** 0.15
-
-
-def _apart(inquiry: Inquiry, rows: Array, scores: Array, count: int) -> list[tuple[int, ...]]:
-    """The places of the best scores (rows, foils, holds), at most one to an episode if there are enough episodes."""
-    episodes, scores = inquiry.knowledge.episodes, np.nan_to_num(scores, nan=-np.inf)
-    episode = episodes.episode_at(rows)
-    places: list[tuple[int, ...]] = []
-    while len(places) < count and scores.max() > 0:
-        places.append(place := tuple(map(int, np.unravel_index(scores.argmax(), scores.shape))))
-        near = np.abs(rows - rows[place[0]]) <= (np.inf if len(episodes) >= 2 * count else 2 * max(HOLDS))
-        scores[near & (episode == episode[place[0]])] = -np.inf
-    return places
-
-
-def _nominee(rows: Array, gaps: Array, foils: Array, place: tuple[int, ...]) -> Nominee:
-    return Nominee(int(rows[place[0]]), np.asarray(foils[place[:2]]), HOLDS[place[2]], float(gaps[place]))
-
-
-def _suspects(
-    inquiry: Inquiry, rows: Array, gaps: Array, foils: Array, count: int, rng: np.random.Generator
-) -> list[Nominee]:
-    """The best step around each promising one, likeliest first.
-
-    A flaw shows at the next step too, and in like states of other episodes. A gain that does not is mostly chaos.
-    """
-    episodes, least = inquiry.knowledge.episodes, _MISTAKE * inquiry.knowledge.tolerance
-    first = rows, gaps
-    promise = _weighted(np.minimum(gaps, (gaps + 3 * _in_like_states(inquiry, rows, *first)) / 4))
-    centres = [int(rows[place[0]]) for place in _apart(inquiry, rows, promise - least / 4, 3 * count)]
-    if not centres:
-        return []
-    around = []
-    for centre in centres:
-        episode, step = _place(inquiry, centre)
-        around.append(centre - step + np.clip(step + _NEIGHBOURS, 0, episodes.lengths[episode] - 1))
-    rows = np.concatenate(around)
-    gaps, foils = _look(inquiry, rows, rng)
-    best = np.nan_to_num(gaps).max(axis=1, keepdims=True).clip(0).reshape(len(centres), len(_NEIGHBOURS), 1, -1)
-    padded = np.pad(best, [(0, 0), (1, 1), (0, 0), (0, 0)])
-    beside = np.maximum(padded[:, :-2], padded[:, 2:]).reshape(len(rows), 1, -1)
-    shared = np.minimum(gaps, beside) + 2 * np.minimum(gaps, _in_like_states(inquiry, rows, *first))
-    scores = np.where(gaps > least, (gaps + shared) / 4 - least / 2, np.nan)
-    if not episodes.explored.all():
-        scores[episodes.explored[rows]] = np.nan
-    # Among equal gains, the last chance to avoid the loss is where the mistake was made.
-    late = 1 + 0.004 * np.tile(_NEIGHBOURS, len(centres))[:, None, None]
-    return [_nominee(rows, gaps, foils, place) for place in _apart(inquiry, rows, _weighted(scores) * late, count)]
-
-
-def _in_like_states(inquiry: Inquiry, rows: Array, others: Array, gaps: Array) -> Array:
-    """For each of `rows`, the median of the `gaps` of the nearest `others` that took the same action."""
-    episodes, frame = inquiry.knowledge.episodes, inquiry.knowledge.model.frame
-    ours, theirs = (frame.standard(episodes.states_at(each)).T for each in (rows, others))
-    unlike = episodes.action_set.differ(episodes.actions[rows][:, None], episodes.actions[others][None], share=0.1)
-    nearest = np.argsort(squared_distances(ours, theirs) + 1e6 * unlike, axis=1)[:, :5]
-    return np.median(np.nan_to_num(gaps)[nearest], axis=1)
+        begin("Searching the episodes")
+        nominations = nominate(inquiry, 2 * count, np.random.default_rng([knowledge.seed, 4]))
+        # Under chaos any change may happen to pay off in the simulator, so only the model can allege a mistake.
+        accuser = False if knowledge.model.chaotic else simulate
+        mistakes = confirmed(nominations.suspects, "better", MISTAKE * tolerance, accuser)
+        decisive = confirmed(nominations.stakes, "worse", tolerance, simulate)
+    decisive.sort(key=lambda entry: entry["return_gap"]["estimate"])
+    return Moments(_text(inquiry, mistakes, decisive, nominations), mistakes, decisive, nominations.searched)
 
 
 def _entry(inquiry: Inquiry, situation: Situation, comparison: Comparison) -> Entry:
@@ -194,15 +67,15 @@ def _entry(inquiry: Inquiry, situation: Situation, comparison: Comparison) -> En
     }
 
 
-def _text(inquiry: Inquiry, mistakes: list[Entry], decisive: list[Entry], gaps: Array) -> str:
+def _text(inquiry: Inquiry, mistakes: list[Entry], decisive: list[Entry], nominations: Nominations) -> str:
     sources = {entry["source"] for entry in mistakes + decisive}
     basis = "checked in the simulator" if sources == {"simulator"} else "according to the model"
-    blind = float(np.isnan(gaps).mean())
+    blind, steps = nominations.unseen, counted(len(inquiry.knowledge.episodes.rewards), "step")
     return "\n".join(
         [
             paragraph("Likely mistakes:", [entry["text"] for entry in mistakes] or ["None found."]),
             paragraph("Decisions that mattered most:", [entry["text"] for entry in decisive] or ["None found."]),
-            f"Searched {len(gaps):,} of {counted(len(inquiry.knowledge.episodes.rewards), 'step')}; gaps are {basis}."
+            f"Searched {nominations.searched:,} of {steps}; gaps are {basis}."
             + (f" The model has no evidence on {blind:.0%} of the alternatives." if blind > 0.1 else ""),
         ]
     )
