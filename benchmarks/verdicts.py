@@ -16,6 +16,7 @@ QUESTIONS = 150
 SETTINGS = {
     "log with 20% random actions; agent and environment given to fit": (0.2, ("env", "agent")),
     "log with 20% random actions; agent given": (0.2, ("agent",)),
+    "log with 20% random actions, alone": (0.2, ()),
     "greedy log; agent given": (0.0, ("agent",)),
     "greedy log alone": (0.0, ()),
 }

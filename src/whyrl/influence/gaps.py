@@ -66,11 +66,16 @@ def model_gap(
         return Gap(tolerance, reason="it leads to states in which it was not tried")
     if lost.any(axis=0).mean() > 0.25:
         return Gap(tolerance, reason="the futures leave the states that the episodes cover")
+    # A greedy log is a thin line through the states. Just beside it, nothing shows how the agent or the world behaves.
+    path = futures.states[1 : lengths[1, 0] + 1, groups * draws]
+    if not model.support.randomised and not model.support.plausible(path[:: len(path) // 16 + 1]).all():
+        return Gap(tolerance, reason="the futures leave the states that the episodes cover")
     gaps = returns[1] - returns[0]
-    estimate, (low, high) = float(gaps.mean()), np.quantile(gaps, [0.05, 0.95], method="weibull")
+    reading: Literal["weibull", "linear"] = "weibull" if model.noisy else "linear"  # The first reaches further out.
+    estimate, (low, high) = float(gaps.mean()), np.quantile(gaps, [0.05, 0.95], method=reading)
     # No sampled mistake covers an effect too small to have been found at all, or a bias that every equation shares.
     # A learned value is also smoother than the truth, so a gap that rests on it is more often too small than too large.
-    inward, outward = (0.1, 0.4) if model.rough else (0.1, 0.1) if model.noisy else (0.01, 0.01)
+    inward, outward = (0.1, 0.6) if model.rough else (0.1, 0.1) if model.noisy else (0.01, 0.01)
     low = min(low, estimate) - 0.05 * tolerance - abs(estimate) * (inward if estimate > 0 else outward)
     high = max(high, estimate) + 0.05 * tolerance + abs(estimate) * (outward if estimate > 0 else inward)
     taken, foil = (usual_ending(int(pair.steps[0]), *branch) for branch in zip(lengths, terminated, strict=True))
@@ -130,7 +135,9 @@ def _returns(
         last = futures.states[lengths, np.arange(len(lengths))]
         values, spreads = model.value(last[rows], (steps + lengths)[rows])
         lost = (futures.lost & (futures.lengths <= stop))[rows]
-        error = np.where(lost, model.value.unit, np.maximum(spreads.mean(axis=0), model.chaotic * model.value.unit / 3))
+        # Without probes, the value has seen few of the states that a long hold leads to.
+        usual = spreads.mean(axis=0) * (2 if model.rough and model.chance is None else 1)
+        error = np.where(lost, model.value.unit, np.maximum(usual, model.chaotic * model.value.unit / 3))
         # Under chaos, two branches share their fate only from the very same state. A log cannot rule chaos out.
         apart = model.chaotic or (model.rough and not model.chance)
         level = luck.levels(luck.phases, model.frame.standard(last) * (1e4 if apart else 1))[VALUE_SOURCE, rows]
