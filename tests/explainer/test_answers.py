@@ -210,3 +210,29 @@ def test_another_agent_than_the_logs_gets_a_warning(slider_file):
 def test_bad_input_names_its_cause(slider, ask, message):
     with pytest.raises(WhyRLError, match=message):
         ask(slider)
+
+
+def test_an_environment_without_an_agent_fills_in_the_untried_actions():
+    episodes = whyrl.record(Slider(), steer, episodes=80)
+    answer = whyrl.fit(episodes, env=Slider()).why_not(2, observation=[1.0, 0.5], step=3)
+    assert (answer.verdict, answer.source) == ("worse", "model")
+    assert answer.return_gap["estimate"] == pytest.approx(slider_return(1, [2], 27) - slider_return(1, [], 27), abs=0.2)
+
+
+def test_dict_observations_with_an_agent_that_reads_them():
+    space = gym.spaces.Dict({name: gym.spaces.Box(-9, 9, (1,), float) for name in ("wind", "x")})
+    env = gym.wrappers.TransformObservation(Slider(), lambda seen: {"x": seen[:1], "wind": seen[1:]}, space)
+    explainer = whyrl.fit(whyrl.record(env, agent := lambda seen: steer(seen["x"]), episodes=30), env, agent)
+    assert explainer.why(observation=env.reset(seed=4)[0]).deciding[0]["variable"] == "x"
+    assert explainer.why_not(0, 1, 20, hold=10).verdict == "worse"
+
+
+def test_an_agent_with_a_memory_is_replayed_in_the_simulator():
+    from sb3_contrib import RecurrentPPO
+
+    env = gym.make("Pendulum-v1", max_episode_steps=20)
+    model = RecurrentPPO("MlpLstmPolicy", env, seed=0, policy_kwargs={"lstm_hidden_size": 8}, device="cpu")
+    explainer = whyrl.fit(whyrl.record(env, model, episodes=8), env, model, probes=100)
+    answer = explainer.why_not(explainer.episodes[2].actions[9], 2, 9)
+    assert (answer.source, answer.deciding_source, answer.return_gap["estimate"]) == ("simulator", "surrogate", 0)
+    assert answer.next["foil"] == answer.next["actual"]
