@@ -106,7 +106,7 @@ def _equation_line(diagnosis: Diagnosis, chance: bool) -> str:
 def _overlap_line(overlap: dict[str, float]) -> str:
     thin = [f"{name} ({share:.0%})" for name, share in overlap.items() if share < 0.8]
     if not thin:
-        return f"Every action was tried in states like at least {min(overlap.values()):.0%} of the recorded ones."
+        return f"Even the least tried action has evidence in {min(overlap.values()):.0%} of the recorded states."
     return (
         f"Few of the recorded states have evidence on {listing(thin, most=5)}; elsewhere a why-not is unknown. "
         "Record with some random actions, or fit with the environment."

@@ -7,7 +7,7 @@ import numpy as np
 from whyrl.arrays import Array
 from whyrl.explainer.inquiry import Inquiry
 from whyrl.influence.gaps import expected_returns
-from whyrl.influence.rollout import Branches
+from whyrl.influence.rollout import Branches, Policy
 from whyrl.regression.statistics import squared_distances
 
 HOLDS = (1, 4, 10)
@@ -36,7 +36,10 @@ class Nominations:
 
 def nominate(inquiry: Inquiry, count: int, rng: np.random.Generator) -> Nominations:
     rows = _sample(inquiry, rng)
-    gaps, foils = _look(inquiry, rows, rng)
+    # Asking a Python function a million times takes too long for a first look.
+    slow = inquiry.agent is not None and inquiry.agent.network is None
+    policy: Policy = (lambda states, _: inquiry.knowledge.model.surrogate(states)) if slow else inquiry.act
+    gaps, foils = _look(inquiry, policy, rows, rng)
     suspects = _suspects(inquiry, rows, gaps, foils, count, rng)
     stakes = [_nominee(inquiry, rows, gaps, foils, place) for place in _apart(inquiry, rows, -_weighted(gaps), count)]
     return Nominations(suspects, stakes, len(rows), float(np.isnan(gaps).mean()))
@@ -59,23 +62,20 @@ def _sample(inquiry: Inquiry, rng: np.random.Generator) -> Array:
     return np.sort(rng.choice(len(own), size, replace=False, p=chances / chances.sum()))
 
 
-def _look(inquiry: Inquiry, rows: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+def _look(inquiry: Inquiry, policy: Policy, rows: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     """A rough gap (rows, foils, holds) for each foil (rows, foils, ...), or NaN where the model has no evidence."""
     knowledge, model, episodes = inquiry.knowledge, inquiry.knowledge.model, inquiry.knowledge.episodes
     taken = episodes.actions[rows]
     foils = np.array([episodes.action_set.variations(action) for action in taken])
     width = foils.shape[1]
     if len(rows) > 1 and len(rows) * width * len(episodes.variables) > _AT_ONCE:
-        return np.concatenate([_look(inquiry, half, rng)[0] for half in np.array_split(rows, 2)]), foils
+        return np.concatenate([_look(inquiry, policy, half, rng)[0] for half in np.array_split(rows, 2)]), foils
     episode = episodes.episode_at(rows)
     actions = np.concatenate([taken[:, None], np.repeat(foils, len(HOLDS), axis=1)], axis=1)
     each = actions.shape[1]
     starts = Branches(episodes.states_at(rows), rows - episodes.starts[episode], taken, rows).repeated(each)
     holds = np.tile([1, *HOLDS * width], len(rows))
     branches = Branches(starts.states, starts.steps, actions.reshape(-1, *taken.shape[1:]), holds)
-    # Asking a Python function a million times takes too long for a first look.
-    slow = inquiry.agent is not None and inquiry.agent.network is None
-    policy = (lambda states, _: model.surrogate(states)) if slow else inquiry.act
     groups = 4 if model.noisy else 1
     returns, futures = expected_returns(model, policy, branches, groups, 1, 1.0, rng, doubt=False)
     lost = futures.lost.reshape(-1, groups).mean(axis=1) > 0.3
@@ -125,7 +125,7 @@ def _suspects(
         episode, step = _place(inquiry, centre)
         around.append(centre - step + np.clip(step + _NEIGHBOURS, 0, episodes.lengths[episode] - 1))
     rows = np.concatenate(around)
-    gaps, foils = _look(inquiry, rows, rng)
+    gaps, foils = _look(inquiry, inquiry.act, rows, rng)  # A rare flaw is just what a surrogate misses.
     best = np.nan_to_num(gaps).max(axis=1, keepdims=True).clip(0).reshape(len(centres), len(_NEIGHBOURS), 1, -1)
     padded = np.pad(best, [(0, 0), (1, 1), (0, 0), (0, 0)])
     beside = np.maximum(padded[:, :-2], padded[:, 2:]).reshape(len(rows), 1, -1)
@@ -141,9 +141,9 @@ def _suspects(
 
 
 def _in_like_states(inquiry: Inquiry, rows: Array, others: Array, gaps: Array) -> Array:
-    """For each of `rows`, the median of the `gaps` of the nearest `others` that took the same action."""
+    """For each of `rows`, the median gain, if any, of the nearest `others` that took the same action."""
     episodes, frame = inquiry.knowledge.episodes, inquiry.knowledge.model.frame
     ours, theirs = (frame.standard(episodes.states_at(each)).T for each in (rows, others))
     unlike = episodes.action_set.differ(episodes.actions[rows][:, None], episodes.actions[others][None], share=0.1)
     nearest = np.argsort(squared_distances(ours, theirs) + 1e6 * unlike, axis=1)[:, :5]
-    return np.median(np.nan_to_num(gaps)[nearest], axis=1)
+    return np.median(np.nan_to_num(gaps)[nearest], axis=1).clip(0)
