@@ -13,6 +13,9 @@ MAX_ACTIONS = 256
 CHANGED = 0.25
 """A continuous action counts as changed when a control moves by this share of its range."""
 
+SAME_CHOICE = 0.01
+"""Within this share of each control's range, a recorded action is the agent's own choice."""
+
 
 @dataclass(frozen=True)
 class DiscreteActions:

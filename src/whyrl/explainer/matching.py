@@ -10,12 +10,10 @@ from whyrl.agents.agent import Agent
 from whyrl.agents.loading import load_agent
 from whyrl.arrays import Array
 from whyrl.envs.spaces import Env, Outline, Spaces, make_env
-from whyrl.episodes.actions import DiscreteActions
+from whyrl.episodes.actions import SAME_CHOICE, DiscreteActions
 from whyrl.episodes.data import Episodes
 from whyrl.errors import WhyRLError, WhyRLWarning
 from whyrl.simulation.branching import Simulator, global_randomness_kept
-
-_SAME = 0.01  # The share of a control's range within which two actions are the same choice.
 
 
 def connect(episodes: Episodes, env: Any, agent: Any) -> tuple[Env | None, Spaces | None, Agent | None]:
@@ -97,7 +95,7 @@ def departures(agent: Agent, episodes: Episodes, rows: Array) -> Array:
     """For each of these steps, counted over all episodes, whether the log did something other than the agent would."""
     states = episodes.states_at(rows)
     blocks = [agent.act(states[start : start + 50_000]) for start in range(0, len(rows), 50_000)]
-    return episodes.action_set.differ(np.concatenate(blocks), episodes.actions[rows], share=_SAME)
+    return episodes.action_set.differ(np.concatenate(blocks), episodes.actions[rows], share=SAME_CHOICE)
 
 
 def departure_share(agent: Agent, episodes: Episodes) -> float:

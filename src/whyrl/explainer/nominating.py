@@ -73,9 +73,11 @@ def _look(inquiry: Inquiry, policy: Policy, rows: Array, rng: np.random.Generato
     episode = episodes.episode_at(rows)
     actions = np.concatenate([taken[:, None], np.repeat(foils, len(HOLDS), axis=1)], axis=1)
     each = actions.shape[1]
-    starts = Branches(episodes.states_at(rows), rows - episodes.starts[episode], taken, rows).repeated(each)
+    states, steps = (
+        np.repeat(part, each, axis=0) for part in (episodes.states_at(rows), rows - episodes.starts[episode])
+    )
     holds = np.tile([1, *HOLDS * width], len(rows))
-    branches = Branches(starts.states, starts.steps, actions.reshape(-1, *taken.shape[1:]), holds)
+    branches = Branches(states, steps, actions.reshape(-1, *taken.shape[1:]), holds)
     groups = 4 if model.noisy else 1
     returns, futures = expected_returns(model, policy, branches, groups, 1, 1.0, rng, doubt=False)
     lost = futures.lost.reshape(-1, groups).mean(axis=1) > 0.3

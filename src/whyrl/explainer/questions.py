@@ -5,6 +5,7 @@ from dataclasses import asdict
 import numpy as np
 
 from whyrl.arrays import Array
+from whyrl.episodes.actions import SAME_CHOICE
 from whyrl.explainer.comparing import Situation
 from whyrl.explainer.inquiry import Inquiry
 from whyrl.explainer.knowledge import Knowledge
@@ -42,7 +43,7 @@ def answer_why(inquiry: Inquiry, situation: Situation, style: str, simulate: boo
     rival = next((np.asarray(each) for each in rivals if action_set.differ(each, situation.action, share=0.2)), None)
     comparison = None if rival is None else inquiry.compare(situation, rival, 1, simulate, 1.0, knowledge.tolerance)
     gap = comparison.gap if comparison else Gap(knowledge.tolerance)
-    departs = inquiry.knows_agent and action_set.differ(situation.action, situation.choice, share=0.01)
+    departs = inquiry.knows_agent and action_set.differ(situation.action, situation.choice, share=SAME_CHOICE)
     return Why(
         text=Narrator(inquiry, situation).why(flips, chain, comparison, style),
         episode=situation.episode,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyrl.arrays import Array
+from whyrl.episodes.actions import CHANGED, SAME_CHOICE
 from whyrl.episodes.data import REWARD
 from whyrl.explainer.comparing import Comparison, Situation
 from whyrl.explainer.inquiry import Inquiry
@@ -72,7 +73,7 @@ class Narrator:
         if not real and not surrogate.informative:
             cause = f"{taken} was a random action" if situation.random else "The variables do not predict these choices"
             return [f"{cause}, so the log cannot say what decided it."]
-        if differ(situation.action, situation.choice, share=0.01 if real else 0.25):
+        if differ(situation.action, situation.choice, share=SAME_CHOICE if real else CHANGED):
             if not real and not situation.random:
                 return [f"The agent chose {taken} where its surrogate expects {choice}. Pass the agent to learn why."]
             lines, chose = (
