@@ -35,8 +35,8 @@ class Spaces:
 
     def __init__(self, env: Env, variables: Sequence[str] | None = None, actions: Sequence[str] | None = None) -> None:
         self.observation_space, self.action_space = env.observation_space, env.action_space
-        self.time_limit = _time_limit(env)
         known = _known_names(env)
+        self.time_limit = _time_limit(env, known.get("time_limit"))
         seen = {} if _altered(env, "observation_space", gym.ObservationWrapper) else known
         self._digits = [getattr(env.unwrapped, d) if isinstance(d, str) else d for d in seen.get("digits", [])]
         if variables is not None and len(variables) == 1:
@@ -88,7 +88,7 @@ class Spaces:
 def _known_names(env: Env) -> dict[str, Any]:
     kind = type(env.unwrapped)
     if not kind.__module__.startswith("gymnasium.envs."):
-        return {}
+        return dict(env.unwrapped.metadata.get("whyrl", {}))
     return json.loads(resources.files(__package__).joinpath("names.json").read_bytes()).get(kind.__name__, {})
 
 
@@ -121,9 +121,9 @@ def _altered(env: Env, space: str, wrapper: type) -> bool:
     return getattr(env, space) != getattr(env.unwrapped, space) or any(isinstance(e, wrapper) for e in layers(env))
 
 
-def _time_limit(env: Env) -> int | None:
+def _time_limit(env: Env, own: int | None) -> int | None:
     limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gym.wrappers.TimeLimit)]
-    return min(limits, default=None)
+    return min([*limits, own] if own else limits, default=None)
 
 
 def _choose_names(kind: str, given: Sequence[str] | None, default: Sequence[str]) -> list[str]:
