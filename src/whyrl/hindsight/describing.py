@@ -1,0 +1,151 @@
+"""What the forecasts add up to: how rewards are paid, which variables the agent steers, and the usual causes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from whyrl.arrays import Array
+from whyrl.episodes.transitions import Transitions
+from whyrl.hindsight.evidence import Past
+from whyrl.hindsight.hypotheses import Hypothesis
+from whyrl.hindsight.model import Pay, Relation, WorldModel
+from whyrl.hindsight.variables import Variable
+
+_EXPLAINED = 300  # events of each kind
+_USUAL = 0.2
+
+
+def describe(model: WorldModel, steps: Transitions, past: Past, rng: np.random.Generator) -> WorldModel:
+    model = replace(model, pay=_usual_pay(model))
+    investigator, found = model.investigator(past), {}
+    for forecast in model.forecasts:
+        rows = model.events(investigator, forecast, steps)
+        some = np.sort(rng.permutation(rows)[:_EXPLAINED])
+        found.setdefault(forecast.target, []).append((investigator.explain(forecast, some), len(rows)))
+    relations = [relation for target, own in found.items() for relation in _relations(target, own, steps)]
+    control = {target: _share(own, [each.controlled for each, _ in own]) for target, own in found.items()}
+    variables = _with_roles(model, steps, control)
+    steered = _steered(relations, [target for target, share in control.items() if share > 0.05])
+    pay = replace(
+        model.pay,
+        dense=_is_dense(model, steps, past, steered),
+        grace=_grace(model, steps) if len(variables) + 1 in steered else None,
+        strays=len(model.stray(past, steps.rewards)),
+    )
+    return replace(model, variables=variables, pay=pay, relations=relations, randomised=_is_randomised(steps))
+
+
+def _usual_pay(model: WorldModel) -> Pay:
+    """Of the rewards that are common, the one nearest to nothing."""
+    reward = model.reward
+    common = np.flatnonzero(reward.count >= min(0.05 * reward.count.sum(), reward.count.max()))
+    leaf = int(common[np.abs(reward.mean[common]).argmin()])
+    sure = abs(reward.mean[leaf]) > 4 * np.sqrt(reward.variance[leaf] / reward.count[leaf])
+    rare = reward.variance[leaf] > 10 * reward.mean[leaf] ** 2  # A few large rewards are no steady pay.
+    return Pay(usual=float(reward.mean[leaf]) if sure and not rare else 0.0, leaf=leaf)
+
+
+def _share(own: list[tuple[Hypothesis, int]], flags: list[Array]) -> float:
+    """Over all of a target's events, from the samples of each kind."""
+    total = sum(count for _, count in own)
+    return sum(float(each.mean()) * count / total for each, (_, count) in zip(flags, own, strict=True) if count)
+
+
+def _relations(target: int, own: list[tuple[Hypothesis, int]], steps: Transitions) -> list[Relation]:
+    """A source counts if it is a usual cause of any one kind of the target's events."""
+    relations = []
+    for source in dict.fromkeys(reason.variable for each, _ in own for reason in each.reasons):
+        reasons = [[reason for reason in each.reasons if reason.variable == source] for each, _ in own]
+        flags = [
+            np.isin(np.arange(len(each.rows)), [event for reason in some for event in reason.events])
+            for (each, _), some in zip(own, reasons, strict=True)
+        ]
+        if any(each.sum() >= max(3, _USUAL * len(each)) for each in flags):
+            pairs = [(each, reason) for (each, _), some in zip(own, reasons, strict=True) for reason in some]
+            causes = np.concatenate([reason.causes for _, reason in pairs])
+            lags = np.concatenate([each.rows[reason.events] for each, reason in pairs]) - causes
+            timed = sum(len(reason.events) for _, reason in pairs if reason.timed) > len(causes) / 2
+            named = np.unique(steps.actions[causes]).tolist() if source is None and steps.actions.ndim == 1 else []
+            relations.append(Relation(source, target, _share(own, flags), int(np.median(lags)), timed, tuple(named)))
+    return relations
+
+
+def _steered(relations: list[Relation], controlled: list[int]) -> list[int]:
+    """The targets that the actions reach."""
+    reached = [*controlled, *(relation.target for relation in relations if relation.source is None)]
+    for source in reached:
+        reached += {each.target for each in relations if each.source == source and each.target not in reached}
+    return reached
+
+
+def _with_roles(model: WorldModel, steps: Transitions, control: dict[int, float]) -> list[Variable]:
+    variables, one_hot = list(model.variables), _one_hot(model.variables, steps)
+    first = steps[: np.flatnonzero(np.r_[steps.step, 0] == 0)[: 200 + 1][-1]]
+    investigator = model.investigator(Past.of(first))
+    for index, variable in enumerate(variables):
+        if variable.continuous or (control.get(index, 0) > 0.5 and (index in one_hot or _is_steering(variable, index, steps))):
+            variables[index] = replace(variable, routine=True)
+        elif control.get(index, 0) > 0.9:
+            choices = np.bincount(np.cumsum(first.step == 0)[investigator.choices(index)[0]], minlength=np.sum(first.step == 0) + 1)[1:]
+            variables[index] = replace(variable, forced=bool(np.mean(choices == 1) > 0.95))
+    return variables
+
+
+def _is_steering(variable: Variable, index: int, steps: Transitions) -> bool:
+    """Whether the variable goes up and down a ladder of values at the agent's will, as a position does."""
+    moved = steps.states[:, index] != steps.next_states[:, index]
+    before, after = steps.states[moved, index], steps.next_states[moved, index]
+    if not variable.stepped:
+        ranks = np.searchsorted(variable.levels, [before, after])
+        every_rung = len(np.unique(ranks, axis=1).T) == 2 * (len(variable.levels) - 1)
+        return len(variable.levels) > 2 and every_rung and bool((np.abs(np.diff(ranks, axis=0)) == 1).all())
+    actions = steps.actions if steps.actions.ndim == 1 else np.zeros(len(steps), dtype=int)
+    ease = (np.bincount(actions, moved) / (np.bincount(actions) + 10)).max()
+    rising = np.mean(variable.outcomes(before, after) > 0)
+    return bool(ease >= (0.05 if 0.02 < rising < 0.98 else 0.5))
+
+
+def _one_hot(variables: list[Variable], steps: Transitions) -> list[int]:
+    """The variables in runs of four or more flags of which exactly one is set, which are one position between them."""
+    members: list[int] = []
+    total, start = np.zeros(len(steps)), 0
+    for index, variable in enumerate(variables):
+        total += steps.states[:, index]
+        if not np.isin(variable.levels, (0, 1)).all() or variable.continuous:
+            total, start = np.zeros(len(steps)), index + 1
+            continue
+        while total.max() > 1:
+            total, start = total - steps.states[:, start], start + 1
+        if total.min() == 1 and index - start >= 3:
+            members += range(start, index + 1)
+    return members
+
+
+def _is_dense(model: WorldModel, steps: Transitions, past: Past, steered: list[int]) -> bool:
+    """Whether ordinary rewards take ever new values, and follow the action or continuous variables that it moves."""
+    rows = np.arange(0, len(steps), len(steps) // 5000 + 1)
+    rewards, expected = steps.rewards[rows], model.reward.mean[model.reward(past, rows)]
+    bounds = np.quantile(rewards, [0.05, 0.95])
+    if len(np.unique(rewards)) < len(rows) / 4 or not np.ptp(expected.clip(*bounds)):
+        return False
+    continuous = {index for index in steered if index < len(model.variables) and model.variables[index].continuous}
+    follows = any(continuous & set(column.variables) for column in model.reward.columns)
+    follows |= steps.actions.ndim > 1 and any(column.kind == "action" for column in model.reward.columns)
+    return bool(follows and np.corrcoef(rewards.clip(*bounds), expected.clip(*bounds))[0, 1] > 0.4)
+
+
+def _grace(model: WorldModel, steps: Transitions) -> int | None:
+    """Steady pay has to be earned if the episode can end, for nothing, by what the agent does."""
+    endings = steps.terminated
+    if model.pay.usual > 0 and endings.any() and np.median(steps.rewards[endings]) <= model.pay.usual * 1.01:
+        return int(steps.step[endings].min()) + 1
+    return None
+
+
+def _is_randomised(steps: Transitions) -> bool:
+    """Whether some actions are marked as random, or the same state was seen to get different ones."""
+    if steps.explored.mean() > 0.01:
+        return True
+    some = steps[:20_000]
+    states = len(np.unique(some.states, axis=0))
+    return len(np.unique(np.c_[some.states, some.actions], axis=0)) > 1.1 * states
