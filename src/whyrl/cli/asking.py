@@ -10,6 +10,7 @@ from whyrl.cli.options import open_model, show
 from whyrl.errors import WhyRLError
 from whyrl.explainer.explainer import load
 from whyrl.explainer.graph_file import write_graph
+from whyrl.hindsight.events import BETA
 from whyrl.report.graph_picture import SUFFIXES, draw_graph
 
 
@@ -46,6 +47,27 @@ def why_not(
     """Why not another action, and would it have been better?"""
     explainer = open_model(model, env, agent, normaliser)
     show(explainer.why_not(action, episode, step, hold, simulate, style=style, gamma=gamma, tolerance=tolerance), json)
+
+
+def causes(
+    model: options.Model,
+    episode: options.EpisodeNumber,
+    step: options.StepNumber,
+    variable: Annotated[str, typer.Option(help="The variable that changed, reward, or terminated.")] = "reward",
+    json: options.Json = False,
+) -> None:
+    """Which earlier events and actions brought this about?"""
+    show(load(model).causes(episode, step, variable), json)
+
+
+def credit(
+    model: options.Model,
+    episode: options.EpisodeNumber,
+    beta: Annotated[float, typer.Option(help="The factor of the paper's Equation 1, for --json.")] = BETA,
+    json: options.Json = False,
+) -> None:
+    """Which actions earned the episode's reward?"""
+    show(load(model).credit(episode, beta=beta), json)
 
 
 def moments(

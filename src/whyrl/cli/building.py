@@ -39,6 +39,9 @@ def fit(
     agent: options.AgentSource = None,
     normaliser: options.Normaliser = None,
     graph: Annotated[Path | None, typer.Option(help="A YAML graph, whole or in part.")] = None,
+    hindsight: Annotated[
+        bool, typer.Option("--hindsight", help="Also learn the causes of events and rewards.")
+    ] = False,
     method: Annotated[str, typer.Option(help="default, or paper.")] = "default",
     learner: Annotated[str | None, typer.Option(help="The paper's linear, tree or mlp equations.")] = None,
     tolerance: Annotated[float | None, typer.Option(help="The smallest gap in return that matters.")] = None,
@@ -65,6 +68,7 @@ def fit(
         recorded,
         *world,
         graph,
+        hindsight,
         method=method,
         seed=seed,
         learner=learner,

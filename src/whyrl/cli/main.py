@@ -18,7 +18,7 @@ for command in (building.demo, building.record, building.fit, asking.why):
     app.command()(command)
 # A continuous action such as -2 looks like an option.
 app.command(context_settings={"ignore_unknown_options": True})(asking.why_not)
-for question in (asking.moments, asking.rules, asking.graph, asking.check):
+for question in (asking.causes, asking.credit, asking.moments, asking.rules, asking.graph, asking.check):
     app.command()(question)
 
 

@@ -1,7 +1,6 @@
 """Translation between an environment's own observations and actions, and rows of named variables."""
 
 import json
-import math
 from collections.abc import Sequence
 from importlib import resources
 from typing import Any
@@ -11,8 +10,10 @@ import numpy as np
 from gymnasium import spaces
 
 from whyrl.arrays import Array
+from whyrl.envs.observations import flatten, generic_names, pictures_in, unflatten
 from whyrl.episodes.actions import MAX_ACTIONS, Actions, ContinuousActions, DiscreteActions
-from whyrl.episodes.data import MAX_VARIABLES, Episodes, check_names
+from whyrl.episodes.data import Episodes, check_names
+from whyrl.episodes.pictures import Pictures
 from whyrl.errors import WhyRLError
 
 Env = gym.Env[Any, Any]
@@ -41,7 +42,7 @@ class Spaces:
         self._digits = [getattr(env.unwrapped, d) if isinstance(d, str) else d for d in seen.get("digits", [])]
         if variables is not None and len(variables) == 1:
             self._digits = []
-        default = seen["variables"] if self._digits else _generic_names(self.observation_space, "obs")
+        default = seen["variables"] if self._digits else generic_names(self.observation_space, "obs")
         self.variables = _choose_names("variable", variables, seen.get("variables", default))
         self.labels = {name: words for name, words in seen.get("labels", {}).items() if name in self.variables}
         self.action_set = _action_set(
@@ -53,13 +54,17 @@ class Spaces:
         """(n, variables), from the environment's observations."""
         if self._digits:
             return np.stack(np.unravel_index(observations, self._digits), axis=1).astype(float)
-        return _flatten(self.observation_space, observations)
+        return flatten(self.observation_space, observations)
+
+    def to_pictures(self, observations: Sequence[Any]) -> Pictures | None:
+        frames = pictures_in(self.observation_space, observations)
+        return None if frames is None else Pictures(frames, np.arange(len(frames)))
 
     def to_observations(self, rows: Array) -> Sequence[Any]:
         """Each row as the environment would give it."""
         if self._digits:
             return np.ravel_multi_index(tuple(np.rint(rows.T).astype(int)), self._digits, mode="clip").tolist()
-        return _unflatten(self.observation_space, rows)
+        return unflatten(self.observation_space, rows)
 
     def to_env_action(self, action: Array | int) -> Any:
         space = self.action_space
@@ -143,42 +148,6 @@ def _action_set(space: gym.Space[Any], given: Sequence[str] | None, known: dict[
     if isinstance(space, spaces.Box):
         if not space.is_bounded():
             raise WhyRLError(f"The action space {space} has no bounds. Give it finite ones.")
-        names = _choose_names("action", given, known.get("controls") or _generic_names(space, "control"))
+        names = _choose_names("action", given, known.get("controls") or generic_names(space, "control"))
         return ContinuousActions(tuple(names), tuple(space.low.ravel().tolist()), tuple(space.high.ravel().tolist()))
     raise WhyRLError(f"whyrl takes Discrete and Box actions, not {space}. Convert them with a gymnasium.ActionWrapper.")
-
-
-def _parts(space: gym.Space[Any]) -> dict[Any, gym.Space[Any]]:
-    if isinstance(space, spaces.Dict):
-        return dict(space.spaces)
-    return dict(enumerate(space.spaces)) if isinstance(space, spaces.Tuple) else {}
-
-
-def _generic_names(space: gym.Space[Any], stem: str) -> list[str]:
-    if parts := _parts(space):
-        stems = {key: key if isinstance(key, str) and stem == "obs" else f"{stem}_{key}" for key in parts}
-        return [name for key, part in parts.items() for name in _generic_names(part, stems[key])]
-    if not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        raise WhyRLError(f"whyrl cannot turn {space} into variables. Convert it with a gymnasium.ObservationWrapper.")
-    size = math.prod(space.shape or ())
-    if size > MAX_VARIABLES:
-        raise WhyRLError(f"An observation holds {size:,} numbers. whyrl takes at most {MAX_VARIABLES:,} variables.")
-    return [stem] if size == 1 else [f"{stem}_{index}" for index in range(size)]
-
-
-def _flatten(space: gym.Space[Any], observations: Sequence[Any]) -> Array:
-    # gymnasium's own flatten would turn a Discrete variable into one column per value.
-    if parts := _parts(space):
-        return np.hstack([_flatten(part, [seen[key] for seen in observations]) for key, part in parts.items()])
-    return np.array(observations, dtype=float).reshape(len(observations), -1)
-
-
-def _unflatten(space: gym.Space[Any], rows: Array) -> Sequence[Any]:
-    if parts := _parts(space):
-        pieces = np.split(rows, np.cumsum([len(_generic_names(part, "")) for part in parts.values()])[:-1], axis=1)
-        values = zip(*map(_unflatten, parts.values(), pieces), strict=True)
-        return [dict(zip(parts, own, strict=True)) for own in values] if isinstance(space, spaces.Dict) else [*values]
-    if isinstance(space, spaces.Discrete):
-        return np.clip(np.rint(rows[:, 0]), space.start, space.start + space.n - 1).astype(int).tolist()
-    assert space.dtype is not None and space.shape is not None
-    return list((rows if space.dtype.kind == "f" else np.rint(rows)).astype(space.dtype).reshape(-1, *space.shape))

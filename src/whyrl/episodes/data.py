@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, overload
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from whyrl.arrays import Array
 from whyrl.episodes.actions import MAX_ACTIONS, Actions
+from whyrl.episodes.pictures import Album, Pictures
 from whyrl.errors import WhyRLError, whole_number
 from whyrl.files import PathLike
 
@@ -28,6 +29,7 @@ class Episode:
     terminated: bool
     truncated: bool
     seed: int | None = None
+    pictures: Pictures | None = None  # one for each observation, where the environment shows an image
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -51,6 +53,7 @@ class Episodes:
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # words for a variable's values 0, 1, ...
     numbered: bool = True  # false if a log named its actions without giving their numbers
     origin: Any = field(default=None, metadata={"stored": False})  # the spaces that they were just recorded in
+    pictures: Pictures | None = None
 
     def __post_init__(self) -> None:
         check_names(self.variables, self.action_set.names)
@@ -74,7 +77,11 @@ class Episodes:
     @classmethod
     def join(cls, episodes: Iterable[Episode], **description: Any) -> "Episodes":
         """Gather episodes under the given `variables`, `action_set`, and optionally `time_limit` and `labels`."""
-        listed = list(episodes)
+        listed, album = [], Album()
+        for episode in episodes:
+            if episode.pictures is not None:
+                album.add(episode.pictures)
+            listed.append(replace(episode, pictures=None))
         if not listed:
             raise WhyRLError("There are no episodes.")
         return cls(
@@ -86,6 +93,7 @@ class Episodes:
             terminated=np.array([episode.terminated for episode in listed]),
             truncated=np.array([episode.truncated for episode in listed]),
             seeds=np.array([-1 if episode.seed is None else episode.seed for episode in listed]),
+            pictures=album.pictures(),
             **description,
         )
 
@@ -134,14 +142,16 @@ class Episodes:
             raise NoSuchEpisode(f"No episode {index}. The episodes are 0 to {len(self) - 1}.")
         index %= len(self)
         start, end = self.starts[index], self.starts[index] + self.lengths[index]
+        seen = slice(start + index, end + index + 1)
         return Episode(
-            observations=self.observations[start + index : end + index + 1],
+            observations=self.observations[seen],
             actions=self.actions[start:end],
             rewards=self.rewards[start:end],
             explored=self.explored[start:end],
             terminated=bool(self.terminated[index]),
             truncated=bool(self.truncated[index]),
             seed=int(self.seeds[index]) if self.seeds[index] >= 0 else None,
+            pictures=self.pictures and replace(self.pictures, shown=self.pictures.shown[seen]),
         )
 
     def locate(self, episode: Any, step: Any) -> tuple[int, int]:
@@ -155,12 +165,14 @@ class Episodes:
         """Write a CSV or Parquet table that `read_episodes` reads back."""
         from whyrl.episodes.writing import write_table
 
+        if self.pictures:
+            raise WhyRLError("A table cannot hold pictures. Fit these episodes, and the model file will keep them.")
         write_table(self, path)
 
     def __repr__(self) -> str:
         return (
-            f"{len(self)} episodes, {len(self.rewards):,} steps, {len(self.variables)} variables, "
-            f"mean return {self.returns.mean():.4g}"
+            f"{len(self)} episodes, {len(self.rewards):,} steps, {len(self.variables)} variables"
+            f"{' and pictures' * bool(self.pictures)}, mean return {self.returns.mean():.4g}"
         )
 
 

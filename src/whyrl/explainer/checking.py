@@ -6,10 +6,13 @@ import numpy as np
 
 from whyrl.arrays import Array
 from whyrl.episodes.actions import DiscreteActions
+from whyrl.episodes.data import REWARD, TERMINATED
 from whyrl.episodes.transitions import Transitions
 from whyrl.explainer.inquiry import Inquiry
+from whyrl.explainer.joining import timers_matter
+from whyrl.explainer.knowledge import Knowledge
 from whyrl.explainer.results import Check, Entry
-from whyrl.explainer.wording import listing, number, paragraph
+from whyrl.explainer.wording import counted, listing, number, paragraph
 from whyrl.influence.diagnostics import Diagnosis
 from whyrl.progress import track
 from whyrl.simulation.branching import global_randomness_kept
@@ -21,7 +24,8 @@ def run_check(inquiry: Inquiry, questions: int, progress: bool) -> Check:
     model = inquiry.knowledge.model
     rng = np.random.default_rng([inquiry.knowledge.seed, 5])
     overlap = _overlap(inquiry, rng)
-    hidden = [each.variable for each in model.diagnoses if each.suspect]
+    waiting = {edge.target for edge in model.graph.links if edge.delay > 1}
+    hidden = [each.variable for each in model.diagnoses if each.suspect or each.variable in waiting]
     verdicts = _test_verdicts(inquiry, questions, rng, progress) if inquiry.simulator and questions else None
     sections = [
         paragraph(
@@ -29,10 +33,13 @@ def run_check(inquiry: Inquiry, questions: int, progress: bool) -> Check:
             [_equation_line(each, model.chance is not False) for each in model.diagnoses],
         ),
         paragraph("Other actions:", [_overlap_line(overlap)]),
-        paragraph("Hidden state:", [_hidden_line(hidden, model.blind_to)]),
+        paragraph("Hidden state:", [_timer_line(inquiry.knowledge) or _hidden_line(hidden, model.blind_to)]),
         paragraph("The agent's choices:", [_surrogate_line(inquiry)]),
         paragraph("Verdicts:", [_verdict_line(verdicts)]),
     ]
+    scores = _scores(inquiry.knowledge)
+    if inquiry.knowledge.hindsight:
+        sections.append(paragraph("Causes of events, on held-out steps:", _hindsight_lines(inquiry.knowledge, scores)))
     if model.graph.contradictions:
         sections.append(paragraph("The graph file:", model.graph.contradictions))
     return Check(
@@ -45,7 +52,42 @@ def run_check(inquiry: Inquiry, questions: int, progress: bool) -> Check:
         surrogate_agreement=model.surrogate.agreement,
         contradictions=model.graph.contradictions,
         verdicts=verdicts,
+        hindsight=scores,
     )
+
+
+def _scores(knowledge: Knowledge) -> list[Entry] | None:
+    if not (model := knowledge.world):
+        return None
+    names = [*(variable.name for variable in model.variables), REWARD, TERMINATED]
+    explained = {forecast.target for forecast in model.forecasts if len(forecast.tests)}
+    return [
+        {
+            "variable": names[each.target],
+            "events": each.events,
+            "skill": each.skill,
+            "has_causes": each.target in explained,
+        }
+        for each in model.scores
+        if each.events
+    ]
+
+
+def _hindsight_lines(knowledge: Knowledge, scores: list[Entry] | None) -> list[str]:
+    if scores is None or knowledge.world is None:
+        return ["Not scored: the paper's forward model sees evidence that was picked with the event in view."]
+    lines = []
+    for each in scores:
+        finding = (
+            "no cause found"
+            if not each["has_causes"]
+            else "untested"
+            if each["skill"] is None
+            else f"{each['skill']:.0%} foreseen"
+        )
+        lines.append(f"{each['variable']}: {finding}, from {counted(each['events'], 'event')}.")
+    caveat = "The episodes hold no random actions, so what always comes first cannot be told from a cause."
+    return [*lines, caveat * (not knowledge.world.randomised)]
 
 
 def _overlap(inquiry: Inquiry, rng: np.random.Generator) -> dict[str, float]:
@@ -111,6 +153,13 @@ def _overlap_line(overlap: dict[str, float]) -> str:
         f"Few of the recorded states have evidence on {listing(thin, most=5)}; elsewhere a why-not is unknown. "
         "Record with some random actions, or fit with the environment."
     )
+
+
+def _timer_line(knowledge: Knowledge) -> str:
+    if not timers_matter(knowledge):
+        return ""
+    waiting = list(dict.fromkeys(edge.target for edge in knowledge.model.graph.links if edge.delay > 1))
+    return f"Hidden timers drive {listing(waiting, most=5)}, so verdicts come from the world model."
 
 
 def _hidden_line(hidden: list[str], blind: list[str]) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from whyrl.arrays import Array
 from whyrl.episodes.data import REWARD
+from whyrl.explainer.joining import timed_gap, timers_matter
 from whyrl.explainer.knowledge import Knowledge
 from whyrl.explainer.simulated import simulated_gap
 from whyrl.influence import explanans
@@ -87,9 +88,18 @@ def in_model(
     model, situation, foil, hold = knowledge.model, question.situation, question.foil, question.hold
     if np.array_equal(foil, situation.action) and (hold == 1 or situation.terminated):
         return Comparison(foil, hold, Gap(question.tolerance, 0.0, 0.0, 0.0), "model", situation.following, True, [])
+    if timed := timers_matter(knowledge):
+        place = situation.episode, situation.step
+        gap, paths = timed_gap(knowledge, act, place, foil, hold, question.tolerance, question.gamma, rng)
+        if paths:
+            paths[0][1] = situation.following
+            return Comparison(
+                foil, hold, gap, "model", paths[1][1], True, _contrast(model, question, paths, situation.reward)
+            )
     states, actions = np.stack([situation.state] * 2), np.stack([situation.action, foil])
     both = Branches(states, np.full(2, situation.step), actions, np.array([1, hold]))
-    gap = model_gap(model, act, both, question.tolerance, question.gamma, rng)
+    if not timed:
+        gap = model_gap(model, act, both, question.tolerance, question.gamma, rng)
     supported = gap.estimate is not None or bool(model.has_tried(states[:1], foil)[0])
     paths, reward = _typical_paths(model, act, situation, both, 1 if gap.estimate is None else hold + _LOOK_AHEAD)
     differences = _contrast(model, question, paths, reward) if supported and not model.blind_to else []

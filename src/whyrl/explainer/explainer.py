@@ -1,22 +1,28 @@
 """The object that users hold."""
 
+import copy
+import warnings
+from dataclasses import replace
 from typing import Any
 
 from whyrl.agents.agent import Agent
 from whyrl.envs.spaces import Env, Spaces
 from whyrl.episodes.data import Episodes
-from whyrl.errors import WhyRLError, find_name, whole_number
+from whyrl.errors import WhyRLError, WhyRLWarning, find_name, whole_number
 from whyrl.explainer import matching
 from whyrl.explainer.checking import run_check
 from whyrl.explainer.comparing import Situation
 from whyrl.explainer.inquiry import Inquiry
 from whyrl.explainer.knowledge import Knowledge
+from whyrl.explainer.looking_back import answer_causes, answer_credit
 from whyrl.explainer.model_file import read_model, write_model
 from whyrl.explainer.moments import find_moments
 from whyrl.explainer.questions import answer_rules, answer_why, answer_why_not
-from whyrl.explainer.results import Check, Moments, Rules, Why, WhyNot
+from whyrl.explainer.results import Causes, Check, Credit, Moments, Rules, Why, WhyNot
 from whyrl.explainer.sentences import STYLES
 from whyrl.files import PathLike
+from whyrl.hindsight.events import BETA
+from whyrl.hindsight.views import seen_through
 from whyrl.influence.graph import InfluenceGraph
 
 MAX_HOLD = 1000
@@ -81,6 +87,32 @@ class Explainer:
         tolerance = self._knowledge.tolerance if tolerance is None else checked_tolerance(tolerance)
         return answer_why_not(self._inquiry, situation, foil, int(hold), _style(style), simulate, gamma, tolerance)
 
+    def causes(self, episode: int, step: int, variable: str = "reward") -> Causes:
+        """Which earlier events and actions brought about the reward, `"terminated"` or a variable's change?"""
+        return answer_causes(self._knowledge, episode, step, variable)
+
+    def credit(self, episode: int, *, beta: float = BETA) -> Credit:
+        """The episode's reward, handed to the actions that earned it. `beta` is that of Equation 1."""
+        if not 0 < beta <= 1:
+            raise WhyRLError(f"beta is above 0 and at most 1, not {beta}.")
+        return answer_credit(self._knowledge, episode, beta)
+
+    def about(self, episodes: Episodes) -> "Explainer":
+        """The same models, asked about other episodes of the same environment."""
+        if not isinstance(episodes, Episodes):
+            raise WhyRLError(f"about takes what record or read_episodes returns, not a {type(episodes).__name__}.")
+        ours, pictures = self.episodes, self._knowledge.pictures
+        if pictures and episodes.pictures and ours.pictures and episodes.pictures[0].shape == ours.pictures[0].shape:
+            episodes = seen_through([pictures], episodes)
+        if (episodes.variables, episodes.action_set.names) != (ours.variables, ours.action_set.names):
+            raise WhyRLError("These episodes have other variables or actions than those that the model was fitted on.")
+        other = copy.copy(self)
+        other._knowledge = replace(
+            self._knowledge, episodes=replace(episodes, time_limit=ours.time_limit, labels=ours.labels)
+        )
+        other._inquiry = replace(self._inquiry, knowledge=other._knowledge)
+        return other
+
     def moments(self, count: int = 5, *, simulate: bool | None = None, progress: bool = False) -> Moments:
         """The decisions that mattered most, and the likely mistakes: up to `count` of each."""
         return find_moments(self._inquiry, whole_number("count", count, least=1), simulate, progress)
@@ -124,6 +156,9 @@ def _style(style: str | None) -> str:
 def load(path: PathLike, env: Any = None, agent: Any = None) -> Explainer:
     """A saved explainer, episodes included. With `env` and `agent`, its verdicts are checked in the simulator."""
     knowledge = read_model(path)
+    if knowledge.pictures and (env is not None or agent is not None):
+        warnings.warn("A model of pictures answers alone, so the environment and agent are not used.", WhyRLWarning, 2)
+        env = agent = None
     stored = knowledge.network if env is not None else None
     env, spaces, player = matching.connect(knowledge.episodes, env, stored if agent is None else agent)
     if spaces:

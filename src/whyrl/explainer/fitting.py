@@ -16,7 +16,10 @@ from whyrl.errors import WhyRLError, WhyRLWarning, find_name, whole_number
 from whyrl.explainer import matching
 from whyrl.explainer.explainer import Explainer, checked_tolerance
 from whyrl.explainer.graph_file import read_graph
+from whyrl.explainer.hindsight_fitting import fit_hindsight
+from whyrl.explainer.joining import with_delays
 from whyrl.explainer.knowledge import Knowledge
+from whyrl.hindsight.views import Grid, seen_through
 from whyrl.influence.diagnostics import diagnose, is_noisy
 from whyrl.influence.fitting import fit_equations
 from whyrl.influence.frame import Frame
@@ -49,18 +52,17 @@ def fit(
     probes: int | None = None,
     progress: bool = False,
 ) -> Explainer:
-    """Learn an action influence model from the episodes.
+    """Learn an action influence model from the episodes, and with `hindsight` an explanatory world model too.
 
     With `env`, about `probes` more steps are played to see what untried actions do. With `agent`, answers come from the
     agent itself and not from a surrogate. With both, verdicts are checked in the simulator. `graph` is a YAML file, its
     content as a dict, or another explainer's graph. `method="paper"` fits one regressor per variable and action:
-    `learner`, which is "linear" (the default there), "tree", "mlp" or a scikit-learn regressor.
+    `learner`, which is "linear" (the default there), "tree", "mlp" or a scikit-learn regressor. It also trains
+    look-ahead attention jointly with the forward model, which takes PyTorch.
     """
     if not isinstance(episodes, Episodes):
         raise WhyRLError(f"fit takes what record or read_episodes returns, not a {type(episodes).__name__}.")
-    if hindsight:
-        raise WhyRLError("This version of whyrl has no explanatory world model. Leave out hindsight.")
-    if find_name("method", method, METHODS) and learner is None:
+    if (paper := bool(find_name("method", method, METHODS))) and learner is None:
         learner = "linear"
     tolerance = checked_tolerance(TOLERANCE * np.abs(episodes.returns).mean() if tolerance is None else tolerance)
     _check_size(episodes)
@@ -68,21 +70,33 @@ def fit(
     env, spaces, player = matching.connect(episodes, env, agent)
     if known := spaces or (player.spaces if isinstance(agent, Agent) and player else None):
         episodes = matching.aligned(episodes, known)
-    declared = None if graph is None else read_graph(graph, episodes.variables, episodes.action_set.names)
+    declared = (
+        None if graph is None or episodes.pictures else read_graph(graph, episodes.variables, episodes.action_set.names)
+    )
     budget = (
         int(np.clip(len(episodes.rewards) * 4, 10_000, 60_000)) if probes is None else whole_number("probes", probes)
     )
 
     # The matrices are small, and a second thread costs more in waking than it saves.
-    with threadpool_limits(1), stages(5, progress) as begin:
+    with threadpool_limits(1), stages(5 + bool(hindsight), progress) as begin:
         begin("Trying other actions" if env and budget else "Reading the episodes")
         used = _mark_departures(_thinned(episodes, rng), player)
-        chance = None
-        if env and spaces and budget:
+        chance, pictures = None, None
+        if env and spaces and budget and (player or not episodes.pictures):
             used, chance = _with_probes(used, env, spaces, player, budget, rng)
+        if episodes.pictures:
+            # From here on the objects in the pictures are the variables, which neither agent nor environment can read.
+            pictures, env, spaces, player = Grid.of_pictures(used, rng), None, None, None
+            episodes, used = (replace(seen_through([pictures], each), origin=None) for each in (episodes, used))
+            declared = None if graph is None else read_graph(graph, episodes.variables, episodes.action_set.names)
         limit = _time_limit(used)
         episodes, used = replace(episodes, time_limit=limit), replace(used, time_limit=limit)
-        model = _learn(used, declared, learner, chance, rng, begin)
+        model, world = _learn(used, declared, learner, chance, rng, begin), None
+        if hindsight:
+            begin("Learning the causes of events")
+            world = fit_hindsight(used, pictures, paper, int(seed))
+            stated = {edge.target for edge in declared.edges} - set(declared.open) if declared else set()
+            model = replace(model, graph=with_delays(model.graph, world, stated))
     for note in model.graph.contradictions:
         warnings.warn(note, WhyRLWarning, stacklevel=2)
     knowledge = Knowledge(
@@ -91,6 +105,8 @@ def fit(
         network=player.network if player else None,
         tolerance=tolerance,
         seed=int(seed),
+        hindsight=world,
+        pictures=pictures,
     )
     return Explainer(knowledge, env, spaces, player)
 
@@ -99,7 +115,7 @@ def _check_size(episodes: Episodes) -> None:
     steps, count = len(episodes.rewards), len(episodes.variables)
     if steps < (needed := max(50, 5 * (count + len(episodes.action_set.names)))):
         raise WhyRLError(f"Too little data: {steps} steps, where at least {needed} are needed. Record more episodes.")
-    if not np.ptp(episodes.observations, axis=0).any():
+    if not episodes.pictures and not np.ptp(episodes.observations, axis=0).any():
         raise WhyRLError("No variable ever changes in these episodes, so there is nothing to explain an action by.")
 
 
@@ -117,7 +133,13 @@ def _time_limit(episodes: Episodes) -> int | None:
 
 
 def _thinned(episodes: Episodes, rng: np.random.Generator) -> Episodes:
+    """Random episodes, but first the few in which a reward stands far out."""
     order = rng.permutation(len(episodes))
+    if len(episodes.rewards) > MAX_STEPS_USED:
+        distance = np.abs(episodes.rewards - np.median(episodes.rewards))
+        rare = np.maximum.reduceat(distance, episodes.starts) > 10 * np.median(distance)
+        if episodes.lengths[rare].sum() < MAX_STEPS_USED / 2:
+            order = order[np.argsort(~rare[order], kind="stable")]
     kept = np.sort(order[: np.searchsorted(np.cumsum(episodes.lengths[order]), MAX_STEPS_USED) + 1])
     return episodes if len(kept) == len(episodes) else episodes.with_episodes(episodes[int(i)] for i in kept)
 

@@ -4,16 +4,17 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from whyrl.episodes.data import REWARD, TERMINATED
+from whyrl.episodes.data import ACTION, REWARD, TERMINATED
 from whyrl.errors import WhyRLError, find_name
 from whyrl.files import PathLike, existing, replacing
 from whyrl.influence.graph import Declared, Edge, InfluenceGraph
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 2**24
 _HEADER = """\
 # An action influence graph. Edit it, and pass it to fit.
-# edges:    a source bears on its target one step later; under every action unless `actions` lists some.
+# edges:    a source bears on its target one step later, or `delay` steps; under every action unless
+#           `actions` lists some. The source of a delayed edge may be `action`.
 # heads:    what each action bears on directly.
 # goals:    where causal chains end.
 # discover: the targets whose other parents should be found in the data, or "all".
@@ -25,6 +26,7 @@ def graph_document(graph: InfluenceGraph) -> dict[str, Any]:
     edges = [
         {"source": edge.source, "target": edge.target}
         | ({"actions": list(edge.actions)} if len(edge.actions) < len(graph.actions) else {})
+        | ({"delay": edge.delay} if edge.delay > 1 else {})
         for edge in graph.links
     ]
     return {
@@ -57,10 +59,10 @@ def read_graph(source: Any, variables: Sequence[str], actions: Sequence[str]) ->
 
     class Link(Pair):
         actions: list[str] | str = Field(default_factory=list)
-        delay: Literal[1, "1"] = 1
+        delay: int = Field(default=1, ge=1)
 
     class Document(BaseModel, extra="forbid"):
-        version: Literal[1, "1"] = 1
+        version: Literal[1, "1", 2, "2"] = 2
         edges: list[Link] = Field(default_factory=list)
         heads: dict[str, list[str]] | None = None
         goals: list[str] | None = None
@@ -84,7 +86,8 @@ def read_graph(source: Any, variables: Sequence[str], actions: Sequence[str]) ->
             raise WhyRLError(f"{where} does not fit the episodes. {error}") from None
 
     def ends(pair: Pair) -> tuple[str, str]:
-        return known("variable", [pair.source], variables)[0], known("variable", [pair.target], nodes)[0]
+        sources = [*variables, ACTION] if isinstance(pair, Link) and pair.delay > 1 else variables
+        return known("variable", [pair.source], sources)[0], known("variable", [pair.target], nodes)[0]
 
     def labels(link: Link) -> tuple[str, ...]:
         return tuple(known("action", [link.actions] if isinstance(link.actions, str) else link.actions, actions))
@@ -93,7 +96,7 @@ def read_graph(source: Any, variables: Sequence[str], actions: Sequence[str]) ->
         known("action", [a], actions)[0]: known("variable", own, nodes) for a, own in (document.heads or {}).items()
     }
     return Declared(
-        edges=[Edge(*ends(link), labels(link)) for link in document.edges],
+        edges=[Edge(*ends(link), labels(link), link.delay) for link in document.edges],
         heads=None if document.heads is None else heads,
         goals=known("variable", document.goals or [], nodes) or None,
         open=nodes if document.discover == "all" else known("variable", document.discover, nodes),

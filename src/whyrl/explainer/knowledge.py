@@ -8,7 +8,16 @@ import numpy as np
 from whyrl.agents.network import PolicyNetwork
 from whyrl.arrays import Array
 from whyrl.episodes.data import Episodes
+from whyrl.hindsight.model import WorldModel
+from whyrl.hindsight.paper.model import PaperModel
+from whyrl.hindsight.views import Grid
 from whyrl.influence.model import InfluenceModel
+
+
+@dataclass(frozen=True, eq=False)
+class Hindsight:
+    grids: list[Grid]  # among the variables; the model sees their objects, and not their cells
+    model: WorldModel | PaperModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +27,13 @@ class Knowledge:
     network: PolicyNetwork | None  # the agent itself, where it is a plain feed-forward network
     tolerance: float
     seed: int
+    hindsight: Hindsight | None = None
+    pictures: Grid | None = None  # how the episodes' pictures became their variables
+
+    @property
+    def world(self) -> WorldModel | None:
+        """The default explanatory world model, if it was fitted."""
+        return self.hindsight.model if self.hindsight and isinstance(self.hindsight.model, WorldModel) else None
 
     @cached_property
     def bounds(self) -> Array:

@@ -84,6 +84,8 @@ def simulator_for(episodes: Episodes, env: Env, spaces: Spaces, agent: Agent) ->
 
 def can_be_asked(agent: Agent, episodes: Episodes) -> bool:
     """Whether the agent's action is a function of the state: it has no memory, and draws nothing at random."""
+    if episodes.pictures:  # No picture can be drawn from the variables.
+        return False
     if not agent.reactive or agent.network:
         return agent.reactive
     states = episodes.observations[:: len(episodes.observations) // 200 + 1]

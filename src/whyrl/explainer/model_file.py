@@ -13,10 +13,19 @@ from whyrl.agents.normaliser import Scaling
 from whyrl.arrays import Array
 from whyrl.episodes.actions import ContinuousActions, DiscreteActions
 from whyrl.episodes.data import Episodes, check_names
+from whyrl.episodes.pictures import Pictures
+from whyrl.episodes.transitions import Transitions
 from whyrl.errors import WhyRLError
 from whyrl.explainer.inquiry import Inquiry
-from whyrl.explainer.knowledge import Knowledge
+from whyrl.explainer.knowledge import Hindsight, Knowledge
 from whyrl.files import PathLike, existing, replacing
+from whyrl.hindsight.evidence import Column, Mark, Past
+from whyrl.hindsight.forecast import Forecast
+from whyrl.hindsight.model import Pay, Relation, Score, WorldModel
+from whyrl.hindsight.paper.model import Coding, PaperModel
+from whyrl.hindsight.scene import Scene, Thing
+from whyrl.hindsight.variables import Variable
+from whyrl.hindsight.views import Grid, seen_through
 from whyrl.influence import diagnostics, equations, frame, graph, learners, mechanisms, model, rules
 from whyrl.influence.potential import Potential
 from whyrl.influence.support import Support
@@ -26,8 +35,11 @@ from whyrl.regression.networks import Networks
 from whyrl.regression.polynomial import Polynomial
 from whyrl.regression.tree import Tree
 
-VERSION = 1
-"""Renaming a class below, or a field of one, changes the format: raise this, and migrate the old one on reading."""
+VERSION = 2
+"""Any change to a class below, or to its fields, changes the format: raise this, and migrate the old one on reading.
+
+Version 1 lacks only fields that have defaults.
+"""
 
 MAX_BYTES = {"model.json": 2**28, "arrays.safetensors": 2**32}
 
@@ -39,6 +51,8 @@ _KINDS: dict[str, Any] = {
         *(equations.Equations, equations.Equation),
         *(mechanisms.Parents, mechanisms.Smooth, mechanisms.Table, mechanisms.Boundary, Potential),
         *(learners.PerAction, learners.Regression, Support, Surrogate, Value, diagnostics.Diagnosis, rules.Rule),
+        *(Hindsight, Pictures, Grid, Scene, Thing, WorldModel, Variable, Forecast, Column, Mark, Pay, Score, Relation),
+        *(PaperModel, Coding),
     )
 }
 
@@ -50,7 +64,10 @@ def write_model(knowledge: Knowledge, path: PathLike) -> None:
     _check_sizes({name: len(content) for name, content in members.items()}, "This model")
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, content in members.items():
-            archive.writestr(zipfile.ZipInfo(name), content)  # Without a date, equal models are equal files.
+            packing = zipfile.ZIP_DEFLATED if knowledge.pictures else zipfile.ZIP_STORED
+            archive.writestr(
+                zipfile.ZipInfo(name), content, packing, 1
+            )  # Without a date, equal models are equal files.
 
 
 def read_model(path: PathLike) -> Knowledge:
@@ -89,6 +106,10 @@ def _try_out(knowledge: Knowledge) -> None:
     situation = Inquiry(knowledge, None, None).imagined(episodes.observations[0], 0)
     fitted.has_tried(situation.state[None], situation.action)
     fitted.value(situation.state[None], np.zeros(1))
+    if knowledge.hindsight and (world := knowledge.world):
+        past = Past.of(Transitions.of(seen_through(knowledge.hindsight.grids, episodes[:1]))[:2])
+        for forecast in world.forecasts:
+            forecast.mean[forecast.supposing(forecast.read(past, np.arange(1)), np.zeros(1, dtype=int))]
 
 
 def _encode(value: Any, arrays: dict[str, Array]) -> Any:

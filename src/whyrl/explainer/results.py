@@ -74,3 +74,19 @@ class Check(Result):
     surrogate_agreement: float
     contradictions: list[str]
     verdicts: Entry | None
+    hindsight: list[Entry] | None  # how well each kind of event is forecast, where the default world model was fitted
+
+
+@dataclass(frozen=True, repr=False)
+class Causes(Result):
+    episode: int
+    events: list[Entry]
+
+
+@dataclass(frozen=True, repr=False)
+class Credit(Result):
+    episode: int
+    credit: list[float]
+    unexplained: float
+    redistributed: list[float]
+    milestones: list[int]  # the steps that earned their credit by more than steering

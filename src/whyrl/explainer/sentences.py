@@ -9,6 +9,7 @@ from whyrl.episodes.actions import CHANGED, SAME_CHOICE
 from whyrl.episodes.data import REWARD
 from whyrl.explainer.comparing import Comparison, Situation
 from whyrl.explainer.inquiry import Inquiry
+from whyrl.explainer.joining import way_to_reward
 from whyrl.explainer.wording import gap_figures, listing, node, paragraph, threshold, value_of
 from whyrl.influence.deciding import Flip
 from whyrl.influence.explanans import Difference, Explanans
@@ -123,12 +124,21 @@ class Narrator:
             moved = min(comparison.differences, key=lambda each: each.variable not in chain.head or not each.after)
             reached = [node(goal) for goal in graph.goals if graph.depths([moved.variable]).get(goal)]
             onward = f", which bears on {listing(reached)}" if reached else ""
+            onward = self._delayed_way(moved.variable) or onward
             return f"Compared with {self._foil(comparison)}, it {self._moves([moved], foil_first=False)}{onward}."
+        for name, before, after in zip(graph.variables, self.situation.state, self.situation.following, strict=True):
+            if before != after and name in chain.head and (way := self._delayed_way(name)):
+                return f"{taken} takes {name} to {self._value(name, after, before)}{way}."
         heads = listing([name for name in chain.head if name in graph.variables])
         goals = listing([node(goal) for goal in chain.rewards if goal not in graph.variables or goal not in chain.head])
         if not heads and not goals:
             return f"The episodes show no direct effect of {taken}."
         return f"{taken} acts on {', and so on '.join(filter(None, [heads, goals]))}."
+
+    def _delayed_way(self, variable: str) -> str:
+        way = way_to_reward(self.inquiry.knowledge, variable)
+        links = [node(name) + f" {delay} steps later" * (delay > 1) for name, delay in way]
+        return f", which leads to {', then '.join(links)}" if way else ""
 
     def _instead(self, comparison: Comparison, foil: str) -> str:
         if not comparison.differences:

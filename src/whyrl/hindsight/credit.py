@@ -42,7 +42,10 @@ def assign(model: WorldModel, steps: Transitions) -> Shares:
     ordinary = np.zeros(len(steps), dtype=bool)
     if pay.dense:
         middle = np.median(steps.rewards)
-        spread = np.sqrt(np.average(model.reward.variance, weights=model.reward.count)) + np.abs(steps.rewards - middle).mean()
+        spread = (
+            np.sqrt(np.average(model.reward.variance, weights=model.reward.count))
+            + np.abs(steps.rewards - middle).mean()
+        )
         ordinary = np.abs(steps.rewards - middle) <= 10 * spread
     paid = found.rows[(expected > pay.usual) & ~ordinary[found.rows]].tolist()
     tracer = Tracer(graph, model.variables, past, paid)
@@ -65,7 +68,9 @@ def assign(model: WorldModel, steps: Transitions) -> Shares:
         elif len(own) > 1 and abs(sum(parts) - together[index]) <= 0.2 * np.abs(parts).min():
             parts = [part + (caused[index] - sum(parts)) * abs(part) / np.abs(parts).sum() for part in parts]
         else:  # The causes act only together, so they share alike. One that worked against the reward gets none of it.
-            needs = [need for claim, part in zip(own, parts, strict=True) if part * caused[index] > 0 for need in claim.needs]
+            needs = [
+                need for claim, part in zip(own, parts, strict=True) if part * caused[index] > 0 for need in claim.needs
+            ]
             needs += [(graph.node(step, ACTION_SLOT), False)] * bool(found.controlled[index])
             if needs and caused[index]:
                 owed[tuple(needs)] = owed.get(tuple(needs), 0.0) + caused[index]
@@ -97,7 +102,9 @@ def _claims(found: Hypothesis, tracer: Tracer, ordinary: Array) -> list[list[_Cl
             claim.needs.append((int(reason.causes[place]) * tracer.width + slot, reason.lasting))
         for index, claim in own.items():
             # An ordinary reward of a dense task stays at its step, unless a milestone made it what it was.
-            if tracer.routine[slot] or ((trace := tracer.trace(tuple(claim.needs))) and (trace.milestones or not ordinary[index])):
+            if tracer.routine[slot] or (
+                (trace := tracer.trace(tuple(claim.needs))) and (trace.milestones or not ordinary[index])
+            ):
                 claims[index].append(claim)
     return claims
 

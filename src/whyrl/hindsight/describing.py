@@ -83,10 +83,14 @@ def _with_roles(model: WorldModel, steps: Transitions, control: dict[int, float]
     first = steps[: np.flatnonzero(np.r_[steps.step, 0] == 0)[: 200 + 1][-1]]
     investigator = model.investigator(Past.of(first))
     for index, variable in enumerate(variables):
-        if variable.continuous or (control.get(index, 0) > 0.5 and (index in one_hot or _is_steering(variable, index, steps))):
+        if variable.continuous or (
+            control.get(index, 0) > 0.5 and (index in one_hot or _is_steering(variable, index, steps))
+        ):
             variables[index] = replace(variable, routine=True)
         elif control.get(index, 0) > 0.9:
-            choices = np.bincount(np.cumsum(first.step == 0)[investigator.choices(index)[0]], minlength=np.sum(first.step == 0) + 1)[1:]
+            choices = np.bincount(
+                np.cumsum(first.step == 0)[investigator.choices(index)[0]], minlength=np.sum(first.step == 0) + 1
+            )[1:]
             variables[index] = replace(variable, forced=bool(np.mean(choices == 1) > 0.95))
     return variables
 

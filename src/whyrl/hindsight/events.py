@@ -53,25 +53,34 @@ class EventGraph:
                     queue.append(cause)
         return levels
 
-    def redistributed(self, rewards: Array, beta: float = BETA) -> Array:
-        """Equation 1: a controlled event at level i gets beta ** i of the reward, until that falls below 0.1."""
+    def redistributed(self, rewards: Array, beta: float, whole: bool = False) -> Array:
+        """Equation 1: a controlled event at level i gets beta ** i of the reward, until that falls below 0.1.
+
+        With `whole`, the shares of each reward are scaled to add up to it.
+        """
         size, steps = self.controlled.size, len(rewards)
         sources = np.flatnonzero(np.abs(rewards) >= CUT_OFF)
         nodes = sources * self.width + REWARD_SLOT % self.width
         # One walk serves all rewards at once, as pairs of a reward's step and a node.
         seen, paid, level = sources * size + nodes, np.empty(0, dtype=int), 0
-        result = np.zeros(steps)
+        shares = [np.empty((3, 0))]
         while len(sources):
             pairs = np.unique((sources * steps + nodes // self.width)[self.controlled.ravel()[nodes]])
             pairs = pairs[~_among(pairs, paid)]  # An action is paid once, however many events it made.
-            result += np.bincount(pairs % steps, rewards[pairs // steps] * beta**level, steps)
+            shares.append(np.array([*np.divmod(pairs, steps), np.full(len(pairs), beta**level)]))
             paid, level = np.sort(np.r_[paid, pairs], kind="stable"), level + 1
-            counts = (self._starts[nodes + 1] - self._starts[nodes]) * (np.abs(rewards[sources]) * beta**level >= CUT_OFF)
+            counts = (self._starts[nodes + 1] - self._starts[nodes]) * (
+                np.abs(rewards[sources]) * beta**level >= CUT_OFF
+            )
             links = np.repeat(self._starts[nodes] - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
             found = np.sort(np.repeat(sources, counts) * size + self.causes[links])
             found = found[(np.diff(found, prepend=-1) > 0) & ~_among(found, seen)]
             seen, (sources, nodes) = np.sort(np.r_[seen, found], kind="stable"), np.divmod(found, size)
-        return result
+        source, step, share = np.hstack(shares)
+        source, step = source.astype(int), step.astype(int)
+        return np.bincount(
+            step, rewards[source] * share / (np.bincount(source, share)[source] if whole else 1), steps
+        ).astype(float)
 
 
 def _among(keys: Array, ordered: Array) -> Array:

@@ -28,10 +28,14 @@ class Past:
     @classmethod
     def of(cls, steps: Transitions) -> Self:
         rows = np.arange(len(steps), dtype=np.int32)[:, None]
-        changed = np.full(steps.states.shape, -1, dtype=np.int32)
-        np.maximum.accumulate(np.where(steps.states != steps.next_states, rows, -1)[:-1], out=changed[1:])
+        before, after = (
+            np.asfortranarray(steps.states),
+            np.asfortranarray(steps.next_states),
+        )  # Read a column at a time.
+        changed = np.full_like(before, -1, dtype=np.int32)
+        np.maximum.accumulate(np.where(before != after, rows, -1)[:-1], out=changed[1:])
         changed[changed < rows - steps.step[:, None]] = -1
-        return cls(steps.states, steps.next_states, steps.actions.reshape(len(steps), -1), steps.step, changed)
+        return cls(before, after, steps.actions.reshape(len(steps), -1), steps.step, changed)
 
     def __len__(self) -> int:
         return len(self.step)
@@ -74,6 +78,7 @@ class Column:
     other: int = -1  # what a "gap" subtracts from the source
     mark: Mark | None = None  # what a "count" counts
     reach: int = 0  # the longest lag of a "count"
+    value: float | None = None  # makes an "age" that of a change to this value, for as long as it stays
 
     @property
     def variables(self) -> tuple[int, ...]:
@@ -94,7 +99,7 @@ class Column:
             case "change":
                 return past.after[rows, self.source] - past.before[rows, self.source]
             case "age":
-                return _age(rows, past.changed[rows, self.source])
+                return self._age(rows, past.changed[:, self.source][rows], past.before[:, self.source][rows])
             case "gap":
                 return past.before[rows, self.source] - past.before[rows, self.other]
         assert self.mark is not None
@@ -113,16 +118,15 @@ class Column:
             case "change":
                 return np.zeros(len(rows))
             case "age":
-                return _age(rows, past.changed[since, variable])
+                return self._age(rows, past.changed[since, variable], value)
             case "gap" if variable == self.source:
                 return value - past.before[rows, self.other]
             case "gap":
                 return past.before[rows, self.source] - value
         return value
 
-
-def _age(rows: Array, changed: Array) -> Array:
-    return np.where(changed < 0, NEVER, rows - changed)
+    def _age(self, rows: Array, changed: Array, value: Array) -> Array:
+        return np.where((changed >= 0) & (self.value is None or value == self.value), rows - changed, NEVER)
 
 
 def read_columns(columns: list[Column], past: Past, rows: Array) -> Array:

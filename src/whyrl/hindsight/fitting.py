@@ -102,7 +102,9 @@ def _tasks(variables: list[Variable], steps: Transitions, changes: Array) -> Ite
     scale = 1e-6 * np.ptp(steps.rewards)
     yield _Task(len(variables), None, steps.rewards, everywhere, 32 * (unusual >= LEAST_REWARDS), scale)
     ending = np.flatnonzero(~steps.timed_out | steps.timed_out.all())
-    yield _Task(len(variables) + 1, 1.0, steps.terminated.astype(float), ending, 16 * (steps.terminated.sum() >= LEAST_REWARDS))
+    yield _Task(
+        len(variables) + 1, 1.0, steps.terminated.astype(float), ending, 16 * (steps.terminated.sum() >= LEAST_REWARDS)
+    )
 
 
 class _Learner:
@@ -127,11 +129,14 @@ class _Learner:
             errors, variance = self._errors(forecast, task, training)
             if np.count_nonzero(np.abs(errors) > 0.5 * (task.scale or 1)) < LEAST_EVENTS:
                 break
-            nominated = self._nominate(task, forecast, errors, variance) if round_ else self.gaps
+            steered = task.target >= len(self.variables) or any(column.kind == "action" for column in forecast.columns)
+            nominated = self._nominate(task, forecast, errors, variance) if round_ else self.gaps * steered
             wider = table.extended(nominated, self.past)
             better = forecast if len(wider.columns) == len(table.columns) else self._grow(wider, task, training)
             # Further evidence must tell more than before, and not only the same in fewer words.
-            if set(better.columns) - set(table.columns) and _surprise(better) < _surprise(forecast) - 8 - 0.1 * _surprise(forecast) * (task.outcome is not None and not round_):
+            if set(better.columns) - set(table.columns) and _surprise(better) < _surprise(
+                forecast
+            ) - 8 - 0.1 * _surprise(forecast) * (task.outcome is not None and not round_):
                 table, forecast = wider, better
             elif round_:
                 break
@@ -144,7 +149,12 @@ class _Learner:
 
     def _with_own_step(self) -> Table:
         if self.goal_table is None:
-            moving = [index for index in range(len(self.variables)) if self.past.changed[:, index].max() >= 0 or (self.past.after[:, index] != self.past.before[:, index]).any()]
+            moving = [
+                index
+                for index in range(len(self.variables))
+                if self.past.changed[:, index].max() >= 0
+                or (self.past.after[:, index] != self.past.before[:, index]).any()
+            ]
             columns = [Column(kind, index) for index in moving for kind in ("after", "change")]
             self.goal_table = self.table.extended(columns, self.past)
         return self.goal_table
@@ -166,7 +176,9 @@ class _Learner:
             if column.kind == "age":
                 # Of two changes that both foretell an event, the later may have passed on the earlier one's effect.
                 age = np.median(column.read(self.past, events)) if len(events) else 0
-                costs[index] = np.log(len(table.columns) * 2 * (self.past.step.max() + 2)) + 0.3 * np.log1p(min(age, 1e4))
+                costs[index] = np.log(len(table.columns) * 2 * (self.past.step.max() + 2)) + 0.3 * np.log1p(
+                    min(age, 1e4)
+                )
             elif column.kind == "count" or column.lag:
                 costs[index] += 4 + np.log(self.past.step.max() + 2)  # It was itself picked from many.
             costs[index] += {"action": -1, "after": -0.5, "change": -0.25, "gap": 1.5, "step": -0.5}.get(column.kind, 0)
@@ -183,16 +195,20 @@ class _Learner:
         """Actions in particular states are many, so they are tried only for rewards, endings and rare events."""
         thorough = task.target >= len(self.variables) or len(task.events) < 0.02 * len(self.past)
         if thorough not in self.screens:
-            self.screens[thorough] = Screen.of(self.past, self.marks + narrowed(self.marks, self.variables) * thorough)
+            self.screens[thorough] = Screen(self.past, self.marks + narrowed(self.marks, self.variables) * thorough)
         screens = [self.screens[thorough]]
         if finer := narrowed([column.mark for column in forecast.columns if column.mark], self.variables):
-            screens.append(Screen.of(self.past, finer))
+            screens.append(Screen(self.past, finer))
         columns = [column for screen in screens for column in screen.nominate(errors, variance)]
         # An action found at one lag may have needed the state that it was taken in, or a finer mark in the same window.
         lags = {column.lag for column in [*columns[:2], *forecast.columns] if column.kind == "action" and column.lag}
         columns += [Column("before", index, lag) for lag in sorted(lags) for index in range(len(self.variables))]
         for column in forecast.columns:
-            columns += [replace(column, mark=mark) for mark in narrowed([column.mark], self.variables)[:100]] if column.mark else []
+            columns += (
+                [replace(column, mark=mark) for mark in narrowed([column.mark], self.variables)[:100]]
+                if column.mark
+                else []
+            )
         return columns
 
 
@@ -210,7 +226,11 @@ def _columns(variables: list[Variable], past: Past) -> list[Column]:
     rates = (past.before != past.after).mean(axis=0)
     columns = [Column("action", control) for control in range(past.actions.shape[1])] + [Column("step")]
     columns += [Column("before", index) for index in range(len(variables))]
-    return columns + [Column("age", i) for i, variable in enumerate(variables) if 0 < rates[i] < 0.9 and not variable.backdrop]
+    for index, variable in enumerate(variables):
+        if 0 < rates[index] < 0.9 and not variable.backdrop:
+            apart = 2 < len(variable.levels) <= 4 and rates[index] < 0.03
+            columns += [Column("age", index, value=value) for value in (variable.levels.tolist() if apart else [None])]
+    return columns
 
 
 def _gaps(variables: list[Variable], past: Past) -> list[Column]:

@@ -12,6 +12,8 @@ from whyrl.hindsight.table import Condition, Table
 _MARGIN = 4.0
 """The nats that a fork must gain beyond its cost. Each one cuts the odds of a chance pattern by a factor of e."""
 
+_FEW_ROWS = 3000
+
 
 @dataclass(eq=False)
 class _Node:
@@ -49,12 +51,14 @@ class Grower:
     def _conditions(self, rows: Array) -> list[Condition]:
         searches = [Search(self.table, self.costs, rows[hit], rows[~hit], self.rng) for hit in self._events(rows)]
         forks = [(search.fork([]), search) for search in searches]
-        if not (sure := [fork for fork, search in forks if self._is_sure(fork, search)]):
+        sure = [fork for fork, search in forks if self._is_sure(fork, search)]
+        if not sure or len(rows) < _FEW_ROWS:
             for search in searches[:2]:
                 starts = [search.pair(start) for start in ([], *self.openings)]
                 sure += [fork for start in starts if start and self._is_sure(fork := search.fork(start), search)]
         if len(sure) > 1 and len(np.unique(self.amounts[rows[:: len(rows) // 200 + 1]])) > 2:
-            return max(sure, key=lambda fork: self._variance_explained(fork, rows)).conditions
+            explained = np.array([self._variance_explained(fork, rows) for fork in sure])
+            sure = [fork for fork, own in zip(sure, explained, strict=True) if own >= 0.95 * explained.max()]
         return max(sure, key=lambda fork: fork.worth).conditions if sure else []
 
     def _events(self, rows: Array) -> list[Array]:

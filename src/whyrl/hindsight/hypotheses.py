@@ -77,7 +77,9 @@ class Investigator:
             if column.kind == "gap":
                 evidence[index] = column.read(self.past, starts)
             elif column.variables:
-                evidence[index] = column.stuck(self.past, rows, column.source, self.past.before[starts, column.source], starts)
+                evidence[index] = column.stuck(
+                    self.past, rows, column.source, self.past.before[starts, column.source], starts
+                )
         return forecast.leaves(evidence)
 
     def choices(self, variable: int) -> tuple[Array, Array]:
@@ -169,7 +171,9 @@ class Investigator:
         trial, event = np.nonzero(valid)
         change = tried[trial, event]
         changed = evidence[:, event]
-        changed[columns] = [column.stuck(past, rows[event], variable, values[change], moments[change]) for column in own]
+        changed[columns] = [
+            column.stuck(past, rows[event], variable, values[change], moments[change]) for column in own
+        ]
         other, place = np.tile(leaves, (len(tried), 1)), np.full(tried.shape, -1)
         other[trial, event], place[trial, event] = forecast.supposing(changed, leaves[event]), np.arange(len(event))
         matters = self._matters(forecast, leaves, other)

@@ -108,4 +108,8 @@ class WorldModel:
     def events(self, investigator: Investigator, forecast: Forecast, steps: Transitions) -> Array:
         if forecast.target < len(self.variables):
             return investigator.events(forecast)
-        return self.notable(investigator.past, steps.rewards) if forecast is self.reward else np.flatnonzero(steps.terminated)
+        return (
+            self.notable(investigator.past, steps.rewards)
+            if forecast is self.reward
+            else np.flatnonzero(steps.terminated)
+        )

@@ -1,8 +1,7 @@
 """Causes that leave no lasting trace: which earlier actions and changes go with a forecast's errors, at any lag."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +14,6 @@ _LONGEST_LAG = 4096
 
 _MOST_CELLS = 4e7
 _EVER = 10**9
-_STRIKING = 4.0
 
 
 def plain_marks(past: Past, variables: Sequence[Variable], discrete: bool) -> list[Mark]:
@@ -44,22 +42,25 @@ def _values(variables: Sequence[Variable], most: int) -> list[tuple[int, float]]
     return [(index, value) for index in few for value in variables[index].levels.tolist()]
 
 
-@dataclass(frozen=True, eq=False)
 class Screen:
     """It only nominates columns. Whether they are causes is for the forecast's own test."""
 
-    past: Past
-    marks: list[Mark]
-    flags: Array  # (marks, n)
-    spectra: Array  # (frequencies, blocks, marks)
-    lags: int
-
-    @classmethod
-    def of(cls, past: Past, marks: Sequence[Mark]) -> Self:
-        kept = list(dict.fromkeys(marks))[: int(_MOST_CELLS / len(past))]
-        flags = np.array([mark.happens(past) for mark in kept], dtype=np.float32)
-        lags = int(min(past.step.max(), _LONGEST_LAG))
-        return cls(past, kept, flags, np.ascontiguousarray(_spectra(flags, lags).conj().transpose(2, 1, 0)), lags)
+    def __init__(self, past: Past, marks: Sequence[Mark]) -> None:
+        self.past, self.marks = past, list(dict.fromkeys(marks))[: int(_MOST_CELLS / len(past))]
+        self.lags, self.starts = int(min(past.step.max(), _LONGEST_LAG)), np.flatnonzero(past.step == 0)
+        flags = np.array([mark.happens(past) for mark in self.marks])
+        self.spectra = np.ascontiguousarray(_spectra(flags.astype(np.float32), self.lags).conj().transpose(2, 1, 0))
+        self.ends = np.r_[self.starts[1:], len(past)]
+        # (marks, episodes): the row of each mark's first occurrence, or the episode's last row.
+        self.firsts = np.tile(self.ends - 1, (len(flags), 1))
+        self.totals = {}
+        for index, mark in enumerate(self.marks):
+            if mark.action:
+                rows = np.r_[np.flatnonzero(flags[index]), len(past)]
+                self.firsts[index] = np.minimum(rows[np.searchsorted(rows, self.starts)], self.ends - 1)
+                if not mark.where:
+                    counts = Column("count", lag=1, mark=mark, reach=_EVER).read(past, np.arange(len(past)))
+                    self.totals[index] = (counts - flags[index].mean() * past.step).astype(np.float32)
 
     def nominate(self, errors: Array, variance: Array) -> list[Column]:
         """From a forecast's error at every step, and the variance that it expects there."""
@@ -79,7 +80,7 @@ class Screen:
         pooled = np.cumsum(np.pad(scores, ((0, 0), (2, 1))), axis=1)
         strength = np.maximum(np.abs(scores), np.abs(pooled[:, 3:] - pooled[:, :-3]) / 1.9)
         columns = []
-        for index in _best(strength.max(axis=1), _STRIKING + 0.5):
+        for index in _best(strength.max(axis=1), strength.size):
             mark, own = self.marks[index], np.abs(scores[index])
             peak = int(strength[index].argmax())
             weak = np.flatnonzero(np.r_[True, own < 0.4 * own[max(peak - 1, 0) : peak + 2].max(), True])
@@ -91,25 +92,16 @@ class Screen:
 
     def _so_far(self, signals: Array) -> list[Column]:
         """Whether the mark came at the episode's first step, whether it has come at all, and how often it has."""
-        starts = np.flatnonzero(self.past.step == 0)
-        ends = np.r_[starts[1:], len(self.past)]
         totals = np.c_[np.zeros(2), np.cumsum(signals, axis=1, dtype=float)]
-        onward = totals[:, np.repeat(ends, ends - starts)] - totals[:, 1:]  # The sums over the rest of the episode.
-        first = self.flags[:, starts] @ onward[:, starts].T
-        ever, often = np.zeros((len(self.marks), 2)), np.zeros(len(self.marks))
-        for index, (mark, flags) in enumerate(zip(self.marks, self.flags, strict=True)):
-            if mark.action:
-                rows = np.flatnonzero(flags)
-                ever[index] = onward[:, rows[np.diff(rows - self.past.step[rows], prepend=-1) > 0]].sum(axis=1)
-                if not mark.where:
-                    counts = Column("count", lag=1, mark=mark, reach=_EVER).read(self.past, np.arange(len(flags)))
-                    counts -= flags.mean() * self.past.step
-                    often[index] = signals[0] @ counts / np.sqrt(signals[1] @ counts**2 + 1e-12)
-        strength = np.maximum(np.abs(_scores(*ever.T, signals[1])), np.abs(often))
-        columns = [Column("count", lag=1, mark=self.marks[i], reach=_EVER) for i in _best(strength, _STRIKING - 0.5)]
-        for index in _best(np.abs(_scores(*first.T, signals[1])), _STRIKING - 0.5):
-            columns += self._read_at(self.marks[index], FIRST)
-        return columns
+        onward = totals[:, None, self.ends] - totals[:, self.firsts + 1]  # The sums over the rest of the episode.
+        ever = np.abs(_scores(onward[0].sum(axis=1), onward[1].sum(axis=1), signals[1]))
+        first = np.abs(_scores(*(onward * (self.firsts == self.starts)).sum(axis=2), signals[1]))
+        for index, counts in self.totals.items():
+            ever[index] = max(ever[index], abs(signals[0] @ counts) / np.sqrt(signals[1] @ counts**2 + 1e-12))
+        columns = [Column("count", lag=1, mark=self.marks[index], reach=_EVER) for index in _best(ever, len(ever))]
+        return columns + [
+            column for index in _best(first, len(first)) for column in self._read_at(self.marks[index], FIRST)
+        ]
 
     @staticmethod
     def _read_at(mark: Mark, lag: int) -> list[Column]:
@@ -133,5 +125,7 @@ def _scores(errors: Array, variances: Array, everywhere: Array) -> Array:
     return errors / np.sqrt(np.maximum(variances * (1 - variances / total), 0) + least)
 
 
-def _best(strength: Array, least: float) -> list[int]:
+def _best(strength: Array, tests: int) -> list[int]:
+    """The few strongest, if they are above what the best of so many tests would be by chance."""
+    least = np.sqrt(2 * np.log(tests) + 3)
     return [int(index) for index in np.argsort(-strength)[:4] if strength[index] > max(least, 0.6 * strength.max())]

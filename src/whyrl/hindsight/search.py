@@ -41,7 +41,9 @@ class Search:
     def fork(self, start: list[Condition]) -> Fork:
         """Conditions are added while they pay, and each is then tried against its best replacement."""
         best = self._fork(start)
-        while len(best.conditions) < _MOST_CONDITIONS and (longer := self._extended(best.conditions)).worth > best.worth:
+        while (
+            len(best.conditions) < _MOST_CONDITIONS and (longer := self._extended(best.conditions)).worth > best.worth
+        ):
             best = self._pruned(longer)
         if len(best.conditions) > 1:
             for condition in best.conditions:

@@ -46,7 +46,9 @@ class Table:
                 edges.append(own)
                 bins.append(np.searchsorted(own, values).astype(np.int32) + first)
                 first += len(own) + 1
-        return type(self)(kept, edges, np.hstack([self.bins, np.stack(bins, axis=1)]) if bins else self.bins, self.block)
+        return type(self)(
+            kept, edges, np.hstack([self.bins, np.stack(bins, axis=1)]) if bins else self.bins, self.block
+        )
 
     def only(self, columns: list[int]) -> Self:
         narrow = type(self)([self.columns[i] for i in columns], [self.edges[i] for i in columns], self.bins, self.block)
@@ -90,7 +92,7 @@ def _edges(values: Array, column: Column) -> Array:
     if column.kind in ("age", "step") and len(edges) > _EXACT_BINS:
         return edges[np.unique(np.r_[:_EXACT_BINS, np.geomspace(_EXACT_BINS, len(edges) - 1, 512).astype(int)])]
     if len(edges) > min(_EXACT_BINS, max(_CONTINUOUS_BINS, len(values) // 5)) and column.kind not in ("age", "step"):
-        shares = np.r_[0, 0.001, 0.003, 0.01, 1 : _CONTINUOUS_BINS, 0.99, 0.997, 0.999, 1]
+        shares = np.r_[0, 0.001, 0.003, 0.01, 1:_CONTINUOUS_BINS, 0.99, 0.997, 0.999, 1]
         shares[4:-4] /= _CONTINUOUS_BINS
         return edges[np.unique(np.searchsorted(edges, np.quantile(values, shares)).clip(max=len(edges) - 1))]
     return edges

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from whyrl.arrays import Array
+from whyrl.episodes.transitions import Transitions
 from whyrl.hindsight.events import ACTION_SLOT, EventGraph
 from whyrl.hindsight.evidence import Past
 from whyrl.hindsight.variables import Variable
@@ -24,6 +25,7 @@ class Trace:
 
     milestones: set[int] = field(default_factory=set)
     moves: set[int] = field(default_factory=set)
+    links: set[tuple[int, int]] = field(default_factory=set)  # effects and causes that were joined on the way
 
     def __bool__(self) -> bool:
         return bool(self.milestones or self.moves)
@@ -77,7 +79,9 @@ class Tracer:
 
     def is_move(self, step: int) -> bool:
         """Whether the step's action shifted a position or the like."""
-        return bool((self.graph.controlled[step, : len(self.smooth)] & self.routine[: len(self.smooth)] & ~self.smooth).any())
+        return bool(
+            (self.graph.controlled[step, : len(self.smooth)] & self.routine[: len(self.smooth)] & ~self.smooth).any()
+        )
 
     def trace(self, needs: tuple[Need, ...]) -> Trace:
         if needs not in self._traces:
@@ -86,26 +90,28 @@ class Tracer:
 
     def _trace(self, needs: tuple[Need, ...]) -> Trace:
         found, seen, asked = Trace(), set[int](), set[Need]()
-        goals: list[tuple[int, list[int]]] = []  # a heap of the states to steer to, latest first, with their slots
+        goals: list[tuple[int, list[int]]] = []  # a heap of the states to steer to, latest first, with the arrivals
         waiting, restored, carried = [list(needs)], [], Slots()
         while (waiting or goals) and len(seen) < self.budget:
             if waiting:
                 group = [need for need in waiting.pop() if need not in asked and self.steered[need[0] % self.width]]
                 asked.update(group)
                 if places := [node for node, lasting in group if lasting and self.routine[node % self.width]]:
-                    heapq.heappush(goals, (-(max(places) // self.width + 1), [node % self.width for node in places]))
+                    heapq.heappush(goals, (-(max(places) // self.width + 1), places))
                 for node, lasting in group:
                     if node not in places:
                         events, departure = self._history(node) if lasting else ([node], -1)
+                        found.links.update(zip([*events[1:], node], events, strict=False))
                         restored += [(node, departure)] * (not events)
                         waiting += [self._visit(event, found, seen) for event in events if event not in seen]
             else:
                 goal = heapq.heappop(goals)
-                end, slots = -goal[0], carried | Slots(goal[1])
+                end, slots = -goal[0], carried | Slots(node % self.width for node in goal[1])
                 # A way begins where the one before it ended, or where the last reward was paid.
                 paid = bisect_left(self.paid, end - 1)
                 start = max(-goals[0][0] if goals else 0, self.paid[paid - 1] + 1 if paid else 0)
                 moves, enablers = self._way(slots, start, end)
+                found.links.update((max(goal[1]), move) for move in enablers.values())
                 if fresh := [need for need in enablers if need not in asked]:
                     waiting.append(fresh)
                     heapq.heappush(goals, goal)
@@ -149,12 +155,14 @@ class Tracer:
         if slots not in self._closures:
             members = list(slots)
             for slot in members:
-                members += [p for p in np.flatnonzero(self._parents[slot] & self.routine & self.steered) if p not in members]
+                members += [
+                    p for p in np.flatnonzero(self._parents[slot] & self.routine & self.steered) if p not in members
+                ]
             self._closures[slots] = members
         return self._closures[slots]
 
-    def _way(self, slots: Slots, start: int, end: int) -> tuple[list[int], list[Need]]:
-        """The actions that steered from one state to another, and the lasting changes that let them."""
+    def _way(self, slots: Slots, start: int, end: int) -> tuple[list[int], dict[Need, int]]:
+        """The actions that steered from one state to another, and the lasting changes that let them, each with a move."""
         members = self._closure(slots)
         if self.smooth[members].any():
             steps = np.arange(start, end)
@@ -171,8 +179,18 @@ class Tracer:
         moves = start + np.flatnonzero((useful & self.graph.controlled[start:end]).any(axis=1))
         first, last = np.searchsorted(self._enabled, [start * self.width, end * self.width])
         links = self._enablers[first:last][useful.ravel()[self._enabled[first:last] - start * self.width]]
-        return moves.tolist(), list({*zip(self.graph.causes[links].tolist(), self.graph.lasting[links].tolist(), strict=True)})
+        needs = zip(self.graph.causes[links].tolist(), self.graph.lasting[links].tolist(), strict=True)
+        return moves.tolist(), dict(zip(needs, self.graph.effects[links].tolist(), strict=True))
 
     @cached_property
     def _enabled(self) -> Array:
         return self.graph.effects[self._enablers]
+
+
+def with_histories(graph: EventGraph, variables: list[Variable], steps: Transitions, node: int) -> EventGraph:
+    """The graph, with the earlier changes that built up each value which `node` needed, and the doors on its way."""
+    links = graph.links_of(node)
+    needs = tuple(zip(graph.causes[links].tolist(), graph.lasting[links].tolist(), strict=True))
+    found = Tracer(graph, variables, Past.of(steps), []).trace(needs).links
+    added = np.array([(effect, cause, 0) for effect, cause in found if cause < effect], dtype=int).reshape(-1, 3)
+    return EventGraph.of(graph.controlled, [np.array([graph.effects, graph.causes, graph.lasting]), added.T])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from whyrl.episodes.actions import DiscreteActions
-from whyrl.episodes.data import REWARD, TERMINATED
+from whyrl.episodes.data import ACTION, REWARD, TERMINATED
 from whyrl.influence.discovery import Scope
 from whyrl.influence.frame import Frame
 from whyrl.influence.graph import Declared, Edge, InfluenceGraph
@@ -21,7 +21,10 @@ def merge(declared: Declared, found: InfluenceGraph) -> InfluenceGraph:
         stated.setdefault((edge.source, edge.target), set()).update(edge.actions or everything)
     targets = {target for _, target in stated}
     open_ = {*declared.open, *(goal for goal in GOALS if goal not in targets)}
-    links = [Edge(*pair, tuple(a for a in everything if a in actions)) for pair, actions in stated.items()]
+    delays = {(edge.source, edge.target): edge.delay for edge in declared.edges}
+    links = [
+        Edge(*pair, tuple(a for a in everything if a in actions), delays[pair]) for pair, actions in stated.items()
+    ]
     links += [
         edge
         for edge in found.links
@@ -50,8 +53,9 @@ def merge(declared: Declared, found: InfluenceGraph) -> InfluenceGraph:
 
 def _contradictions(graph: InfluenceGraph, found: InfluenceGraph) -> list[str]:
     used, seen = ({(edge.source, edge.target): edge.actions for edge in each.links} for each in (graph, found))
-    notes = []
-    for pair in {**used, **seen}:
+    # One step's data can neither confirm a delayed cause, nor tell it from what stands in for it.
+    notes, waiting = [], {edge.target for edge in graph.links if edge.delay > 1}
+    for pair in (pair for pair in {**used, **seen} if pair[1] not in waiting):
         arrow = " -> ".join(pair)
         ours, theirs = used.get(pair, ()), seen.get(pair, ())
         if not set(ours) & set(theirs) and ours and pair[0] != pair[1]:
@@ -77,7 +81,11 @@ def scope_of(graph: InfluenceGraph, frame: Frame, target: str) -> Scope:
     active = np.ones((after + 2 * count * (target in GOALS), len(graph.actions)))
     columns = list(frame.acting) if target in graph.heads_of(graph.actions) else []
     for edge in graph.links:
-        if edge.target == target and (source := frame.variables.index(edge.source)) in frame.before:
+        if (
+            edge.target == target
+            and edge.source != ACTION
+            and (source := frame.variables.index(edge.source)) in frame.before
+        ):
             own = [source, after + source, after + count + source] if target in GOALS else [source]
             columns += own
             active[own] = [action in edge.actions or edge.source == target for action in graph.actions]

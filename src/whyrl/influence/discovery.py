@@ -13,9 +13,11 @@ from whyrl.influence.frame import Frame
 from whyrl.influence.mechanisms import Parents
 from whyrl.influence.refinement import further_parents
 from whyrl.influence.smooth_search import Fit, Group
+from whyrl.regression.statistics import dependence
 from whyrl.regression.tree import Tree
 
 SEARCH_ROWS = 12_000
+_MANY = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,9 +139,22 @@ def _variable_tree(
     short = fit.exact and len(fit.terms) <= 12 and len(np.unique(after)) > 2
     if short and np.abs(fit.polynomial(inputs)[0] - after).max() <= 1e-4 * after.std():
         return None
-    trees = {own: _describe(frame, steps, target, [scope], rng) for own, target in forms.items()}
+    near = _without_bystanders(frame, steps, inputs, index, scope)
+    trees = {own: _describe(frame, steps, target, [near], rng) for own, target in forms.items()}
     best = min(trees, key=lambda own: discrete_search.bits_in_full(trees[own][0], inputs, forms[own]))
     return Structure(*trees[best], best)
+
+
+def _without_bystanders(frame: Frame, steps: Transitions, inputs: Array, index: int, scope: Scope) -> Scope:
+    """Among many whole-number variables, one that changes by chance alone is not worth a tree over all of them."""
+    own, after = steps.states[:, index], steps.next_states[:, index]
+    others = [column for column in scope.columns if column != index]
+    if len(others) < _MANY or scope.kept or not frame.integer.all() or np.count_nonzero(own != after) < 200:
+        return scope
+    given, target = (np.unique(values, return_inverse=True)[1] for values in (own, after))
+    codes = (np.unique(inputs[column], return_inverse=True)[1].clip(max=63) for column in others)
+    lone = all(dependence(target, code, given.clip(max=63)) < 4 for code in codes)
+    return replace(scope, columns=[index]) if lone and index in scope.columns else scope
 
 
 def _smooth_wins(fit: Fit, tree: Structure, base: Array | float) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from whyrl.arrays import Array
 from whyrl.influence.smooth_search import Group
 from whyrl.regression.polynomial import Polynomial, expand
+from whyrl.regression.statistics import distinct
 from whyrl.regression.tree import Tree, grow_classifier
 
 MAX_OUTCOMES = 24
@@ -39,15 +40,20 @@ def tree_describer(inputs: Array, target: Array, columns: Sequence[int]) -> Call
     """Describes the target by a tree over any of `columns`, pruned only if held-out rows show that it is noisy."""
     price, cut = _BITS + len(np.unique(target)), 3 * len(target) // 4
 
+    firsts, places = distinct(np.c_[inputs[list(columns)].T, target])
+    inputs, target, counts = inputs[:, firsts], target[firsts], np.bincount(places)
+    early = np.bincount(places[:cut], minlength=len(firsts))
+
     def held_out(evidence: float) -> float:
-        tree = grow_classifier(inputs[:, :cut], target[:cut], np.array(columns, dtype=int), evidence)
-        return tree.surprise(inputs[:, cut:], target[cut:], doubt=1 / cut)
+        seen = early > 0
+        tree = grow_classifier(inputs[:, seen], target[seen], np.array(columns, dtype=int), evidence, early[seen])
+        return tree.surprise(inputs, target, doubt=1 / cut, weights=counts - early)
 
     evidence = min((price, 0.0), key=held_out) if cut else price
 
     def describe(used: Sequence[int]) -> Description:
-        tree = grow_classifier(inputs, target, np.array(used, dtype=int), evidence)
-        bits = tree.surprise(inputs, target) + price * len(tree.splits)
+        tree = grow_classifier(inputs, target, np.array(used, dtype=int), evidence, counts)
+        bits = tree.surprise(inputs, target, weights=counts) + price * len(tree.splits)
         return Description(tree, np.unique(tree.splits).tolist(), bits)
 
     return describe

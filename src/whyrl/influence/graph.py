@@ -9,7 +9,7 @@ from whyrl.episodes.data import ACTION, REWARD, TERMINATED
 
 @dataclass(frozen=True)
 class Edge:
-    """Under any of `actions`, `source` bears on `target` `delay` steps later."""
+    """Under any of `actions`, `source` bears on `target` `delay` steps later. Only a delayed one starts at the action."""
 
     source: str
     target: str
@@ -110,8 +110,10 @@ class InfluenceGraph:
         lines = []
         for node, parents in self.parents.items():
             only = {e.source: e.actions for e in self.links if e.target == node and len(e.actions) < len(self.actions)}
+            delays = {edge.source: edge.delay for edge in self.links if edge.target == node and edge.delay > 1}
             words = [
                 {node: "itself", ACTION: "the action"}.get(name, name)
+                + (f" {delays[name]} steps before" if name in delays else "")
                 + (f" (under {', '.join(only[name])})" if name in only else "")
                 for name in parents
             ]

@@ -108,7 +108,9 @@ def sensor_noise(fits: dict[int, Fit], follows: Array) -> Array:
     if follows.sum() < 30:
         return variances
     for column, fit in fits.items():
-        spread, slope = fit.target.std() + 1e-300, fit.slopes[column]
+        spread, slope = fit.target.std(), fit.slopes[column]
+        if not spread:
+            continue
         residuals = fit.residuals * fit.weights / spread
         products = -(residuals * np.roll(residuals, 1))[follows] * np.sign(slope)
         if abs(slope) > 0.2 * spread and significance(products) > 4:

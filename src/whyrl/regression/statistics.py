@@ -19,6 +19,28 @@ def squared_distances(points: Array, others: Array) -> Array:
     return distances
 
 
+def distinct(rows: Array) -> tuple[Array, Array]:
+    """For `rows` (n, columns): where each distinct one first is, and each row's number among the distinct ones.
+
+    Sorting one random projection is far faster than sorting the rows.
+    """
+    weights = np.random.default_rng(0).random(rows.shape[1])
+    keys = np.concatenate([(block * weights).sum(axis=1) for block in np.array_split(rows, rows.size // 2**20 + 1)])
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts, places
+
+
+def dependence(target: Array, column: Array, given: Array) -> float:
+    """The G test of independence between whole-number codes, within each value of `given`, as a z-score."""
+    shape = int(given.max()) + 1, int(column.max()) + 1, int(target.max()) + 1
+    counts = np.bincount(np.ravel_multi_index((given, column, target), shape), minlength=np.prod(shape)).reshape(shape)
+    across, down = counts.sum(axis=2, keepdims=True), counts.sum(axis=1, keepdims=True)
+    expected = across * down / np.maximum(counts.sum(axis=(1, 2), keepdims=True), 1)
+    statistic = 2 * np.sum(counts[counts > 0] * np.log(counts[counts > 0] / expected[counts > 0]))
+    freedom = np.sum(((across > 0).sum(axis=1) - 1).clip(0) * ((down > 0).sum(axis=2) - 1).clip(0))
+    return float(np.sqrt(2 * max(statistic, 0)) - np.sqrt(2 * freedom))
+
+
 def neighbour_agreement(inputs: Array, values: Array) -> Array:
     """For each row of `values` (k, n), the rank correlation between its value at a point and at the nearest other.
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from whyrl.arrays import Array
+from whyrl.regression.statistics import distinct
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,25 +19,25 @@ class Tree:
     cumulative: Array  # beside each outcome, its leaf's number plus the leaf's cumulative probability
 
     @classmethod
-    def of(cls, fitted: Any, columns: Array, inputs: Array, target: Array) -> "Tree":
+    def of(cls, fitted: Any, columns: Array, inputs: Array, target: Array, weights: Array | None = None) -> "Tree":
         """From a scikit-learn tree that was fitted on `inputs[columns]`, with its leaves filled from these rows."""
         nodes = fitted.tree_
         is_leaf = nodes.children_left < 0
         children = np.where(is_leaf, np.arange(nodes.node_count), [nodes.children_left, nodes.children_right]).T
         column = np.asarray(columns)[np.where(is_leaf, 0, nodes.feature)]
         bare = cls(column, nodes.threshold.copy(), children.copy(), np.empty(0), np.empty(0))
-        return bare.filled(inputs, target)
+        return bare.filled(inputs, target, weights)
 
     @classmethod
-    def stump(cls, target: Array) -> "Tree":
+    def stump(cls, target: Array, weights: Array | None = None) -> "Tree":
         """One leaf, which ignores its inputs."""
         bare = cls(np.zeros(1, int), np.zeros(1), np.zeros((1, 2), int), np.empty(0), np.empty(0))
-        return bare.filled(np.zeros((1, len(target))), target)
+        return bare.filled(np.zeros((1, len(target))), target, weights)
 
-    def filled(self, inputs: Array, target: Array) -> "Tree":
+    def filled(self, inputs: Array, target: Array, weights: Array | None = None) -> "Tree":
         values, codes = np.unique(target, return_inverse=True)
         pairs, where = np.unique(self.leaves(inputs) * len(values) + codes, return_inverse=True)
-        leaf, mass = pairs // len(values), np.bincount(where)
+        leaf, mass = pairs // len(values), np.bincount(where, weights)
         cumulative = np.cumsum(mass / np.bincount(leaf, mass)[leaf]) - np.unique(leaf, return_inverse=True)[1]
         cumulative[np.r_[np.diff(leaf) > 0, True]] = 1
         return Tree(self.column, self.threshold, self.children, values[pairs % len(values)], leaf + cumulative)
@@ -94,22 +95,27 @@ class Tree:
         asked = leaves * (len(known) + 1) + np.searchsorted(known, values, side="right" if inclusive else "left")
         return np.clip(np.r_[0, self.cumulative][np.searchsorted(keys, asked)] - leaves, 0, 1)
 
-    def surprise(self, inputs: Array, values: Array, doubt: float = 1e-12) -> float:
+    def surprise(self, inputs: Array, values: Array, doubt: float = 1e-12, weights: Array | float = 1.0) -> float:
         """The bits that it takes to tell these values. `doubt` is the probability granted to an unseen one."""
         leaves = self.leaves(inputs)
         probability = self.below(leaves, values, inclusive=True) - self.below(leaves, values, inclusive=False)
-        return float(-np.log2(probability + doubt).sum())
+        return float(-(weights * np.log2(probability + doubt)).sum())
 
 
-def grow_classifier(inputs: Array, target: Array, columns: Array, evidence: float) -> Tree:
-    """Splits are kept only where they gain `evidence` bits per leaf."""
+def grow_classifier(
+    inputs: Array, target: Array, columns: Array, evidence: float, weights: Array | None = None
+) -> Tree:
+    """Splits are kept only where they gain `evidence` bits per leaf. `weights` counts the steps that each row stands for."""
     from sklearn.tree import DecisionTreeClassifier
 
     if not len(columns):
-        return Tree.stump(target)
-    tree = DecisionTreeClassifier(criterion="entropy", max_depth=16, ccp_alpha=evidence / len(target), random_state=0)
-    tree.fit(inputs[columns].T, np.unique(target, return_inverse=True)[1])
-    return Tree.of(tree, columns, inputs, target)
+        return Tree.stump(target, weights)
+    steps = len(target) if weights is None else weights.sum()
+    tree = DecisionTreeClassifier(criterion="entropy", max_depth=16, ccp_alpha=evidence / steps, random_state=0)
+    rows = np.c_[inputs[columns].T, np.unique(target, return_inverse=True)[1]]
+    firsts, places = distinct(rows)  # Equal rows are fitted once, with their number as weight.
+    tree.fit(rows[firsts, :-1], rows[firsts, -1], sample_weight=np.bincount(places, weights))
+    return Tree.of(tree, columns, inputs, target, weights)
 
 
 def grow_regressor(inputs: Array, target: Array, columns: Array, leaf_size: int) -> Tree:

@@ -97,6 +97,7 @@ def play(
         terminated=bool(terminated),
         truncated=bool(truncated or not terminated),
         seed=seed,
+        pictures=spaces.to_pictures(observations),
     )
 
 
