@@ -38,7 +38,9 @@ def with_delays(graph: InfluenceGraph, hindsight: Hindsight, stated: set[str]) -
     assert isinstance(model, WorldModel)
     links, heads = list(graph.links), {action: list(own) for action, own in graph.heads.items()}
     waiting = [each.target for each in delayed]
-    waiting += [each.target for each in model.relations if each.source in waiting and each.target >= len(graph.variables)]
+    waiting += [
+        each.target for each in model.relations if each.source in waiting and each.target >= len(graph.variables)
+    ]
     for target in dict.fromkeys(waiting):
         name, own = nodes[target], [each for each in model.relations if each.target == target]
         read = {

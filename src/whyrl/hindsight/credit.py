@@ -113,6 +113,7 @@ def _caused(model: WorldModel, found: Hypothesis, claims: list[list[_Claim]], re
     """The part of each reward that the actions brought, and what the forecast loses without all of its causes.
 
     What would have come anyway is the usual reward, unless all that the agent could have had lies to one side of it.
+    Then it is what would have come without the agent's changes.
     """
     reward, usual = model.reward, model.pay.usual
     undone = found.evidence.copy()
@@ -125,6 +126,7 @@ def _caused(model: WorldModel, found: Hypothesis, claims: list[list[_Claim]], re
     options = np.vstack([without, options, np.where(found.controlled, found.otherwise, found.leaves), found.leaves])
     amounts = np.where(reward.differs(options, np.array(model.pay.leaf)), reward.mean[options], usual)
     anyway, expected = np.clip(usual, amounts.min(axis=0), amounts.max(axis=0)), reward.mean[found.leaves]
+    anyway = np.where((anyway != usual) & np.array([bool(own) for own in claims], dtype=bool), amounts[0], anyway)
     # Luck in the size of a reward is the agent's too, but not noise that every step has.
     nearest = options[np.abs(amounts - anyway).argmin(axis=0), np.arange(len(rewards))]
     noise = np.minimum(reward.variance[nearest] / (reward.variance[found.leaves] + 1e-300), 1)

@@ -13,6 +13,7 @@ from whyrl.hindsight.variables import Variable
 
 _EXPLAINED = 300  # events of each kind
 _USUAL = 0.2
+_SAMPLED = 8000  # steps
 
 
 def describe(model: WorldModel, steps: Transitions, past: Past, rng: np.random.Generator) -> WorldModel:
@@ -24,7 +25,7 @@ def describe(model: WorldModel, steps: Transitions, past: Past, rng: np.random.G
         found.setdefault(forecast.target, []).append((investigator.explain(forecast, some), len(rows)))
     relations = [relation for target, own in found.items() for relation in _relations(target, own, steps)]
     control = {target: _share(own, [each.controlled for each, _ in own]) for target, own in found.items()}
-    variables = _with_roles(model, steps, control)
+    variables = _with_roles(model, steps, control, relations)
     steered = _steered(relations, [target for target, share in control.items() if share > 0.05])
     pay = replace(
         model.pay,
@@ -78,35 +79,43 @@ def _steered(relations: list[Relation], controlled: list[int]) -> list[int]:
     return reached
 
 
-def _with_roles(model: WorldModel, steps: Transitions, control: dict[int, float]) -> list[Variable]:
+def _with_roles(
+    model: WorldModel, steps: Transitions, control: dict[int, float], relations: list[Relation]
+) -> list[Variable]:
     variables, one_hot = list(model.variables), _one_hot(model.variables, steps)
-    first = steps[: np.flatnonzero(np.r_[steps.step, 0] == 0)[: 200 + 1][-1]]
-    investigator = model.investigator(Past.of(first))
+    starts = np.flatnonzero(np.r_[steps.step, 0] == 0)
+    some = steps[: starts[min(np.searchsorted(starts, _SAMPLED), len(starts) - 1)]]
+    investigator, episode, free = model.investigator(Past.of(some)), np.cumsum(some.step == 0) - 1, []
     for index, variable in enumerate(variables):
-        if variable.continuous or (
-            control.get(index, 0) > 0.5 and (index in one_hot or _is_steering(variable, index, steps))
-        ):
+        if variable.continuous:
             variables[index] = replace(variable, routine=True)
-        elif control.get(index, 0) > 0.9:
-            choices = np.bincount(
-                np.cumsum(first.step == 0)[investigator.choices(index)[0]], minlength=np.sum(first.step == 0) + 1
-            )[1:]
-            variables[index] = replace(variable, forced=bool(np.mean(choices == 1) > 0.95))
+        elif control.get(index, 0) > 0.5:
+            choices = np.bincount(episode[investigator.choices(index)[0]], minlength=episode[-1] + 1)
+            ease = choices.sum() / len(some)
+            routine = index in one_hot or _is_position(
+                variable, steps.states[:, index], steps.next_states[:, index], ease
+            )
+            variables[index] = replace(variable, routine=routine, forced=not routine and np.mean(choices == 1) > 0.95)
+            free += [index] * bool(ease > 0.8)
+    # What can be set at any time, and decides which way a position moves, is a heading.
+    for each in relations:
+        if each.source in free and each.target < len(variables) and not (moved := variables[each.target]).continuous:
+            assert each.source is not None
+            variables[each.source] = (
+                replace(variables[each.source], routine=True) if moved.routine else variables[each.source]
+            )
     return variables
 
 
-def _is_steering(variable: Variable, index: int, steps: Transitions) -> bool:
-    """Whether the variable goes up and down a ladder of values at the agent's will, as a position does."""
-    moved = steps.states[:, index] != steps.next_states[:, index]
-    before, after = steps.states[moved, index], steps.next_states[moved, index]
+def _is_position(variable: Variable, before: Array, after: Array, ease: float) -> bool:
+    """Whether it goes up and down a ladder of values. `ease` is the share of steps at which an action could move it."""
+    before, after = before[before != after], after[before != after]
     if not variable.stepped:
         ranks = np.searchsorted(variable.levels, [before, after])
         every_rung = len(np.unique(ranks, axis=1).T) == 2 * (len(variable.levels) - 1)
         return len(variable.levels) > 2 and every_rung and bool((np.abs(np.diff(ranks, axis=0)) == 1).all())
-    actions = steps.actions if steps.actions.ndim == 1 else np.zeros(len(steps), dtype=int)
-    ease = (np.bincount(actions, moved) / (np.bincount(actions) + 10)).max()
     rising = np.mean(variable.outcomes(before, after) > 0)
-    return bool(ease >= (0.05 if 0.02 < rising < 0.98 else 0.5))
+    return ease >= (0.05 if 0.02 < rising < 0.98 else 0.5)
 
 
 def _one_hot(variables: list[Variable], steps: Transitions) -> list[int]:

@@ -78,6 +78,7 @@ class Forecast:
         ours, theirs = self.mean[actual], self.mean[other]
         if self.outcome is not None:
             return theirs <= ours / 2
-        doubt = self.variance / np.maximum(self.count, 1)
-        least = np.maximum(4 * np.sqrt(doubt[actual] + doubt[other]), self.scale)
-        return np.abs(ours - theirs) > least
+        (one, two), (few, more) = ((each[actual], each[other]) for each in (self.variance, np.maximum(self.count, 1)))
+        # A rare reward makes its own leaf noisy, so the strict test goes by the quieter of the two.
+        doubt = np.maximum(4 * (one / few + two / more), 16 * np.minimum(one, two) * (1 / few + 1 / more))
+        return np.abs(ours - theirs) > np.maximum(np.sqrt(doubt), self.scale)

@@ -59,7 +59,7 @@ class Scene:
         for thing in self.things:
             present, cell = _locate(flat, thing.codes)
             seen = _latest(present | first)
-            look = np.where(present, np.searchsorted(thing.codes, flat[rows, cell]) + 1, ABSENT)
+            look = np.where(present, (flat[rows, cell, None] == thing.codes).argmax(axis=1) + 1, ABSENT)
             # What a mover stands on has not changed.
             hidden = ~present & present[seen] & np.isin(flat[rows, cell[seen]], movers)
             places = np.where(present[seen], divmod(cell[seen], grid.shape[2]), -1)
@@ -96,13 +96,21 @@ def _groups(flat: Array, first: Array) -> list[tuple[int, ...]]:
     present = np.zeros((int(flat.max()) + 1, len(flat)), dtype=bool)
     present[flat, np.arange(len(flat))[:, None]] = True
     frame, cell = np.nonzero((flat[1:] != flat[:-1]) & ~first[1:, None])
-    pairs = np.unique(np.c_[flat[frame, cell], flat[frame + 1, cell]], axis=0).tolist()
+    within = np.unique(np.c_[flat[frame, cell], flat[frame + 1, cell]], axis=0).tolist()
     turns = (present[single, 1:] != present[single, :-1]) & ~first[1:]
     gone, come = ((turns & present[single][:, side])[:, turns.any(axis=0)] for side in (slice(-1), slice(1, None)))
-    pairs += single[np.argwhere(gone.astype(np.float32) @ come.T.astype(np.float32))].tolist()
+    pairs = within + single[np.argwhere(gone.astype(np.float32) @ come.T.astype(np.float32))].tolist()
     groups = {code: (code,) for code in single.tolist()}
     for one, other in pairs:
         ours, theirs = groups.get(one), groups.get(other)
         if ours and theirs and not (present[list(ours)].any(axis=0) & present[list(theirs)].any(axis=0)).any():
-            groups |= dict.fromkeys(ours + theirs, tuple(sorted(ours + theirs)))
-    return list(dict.fromkeys(groups.values()))
+            groups |= dict.fromkeys(ours + theirs, ours + theirs)
+    return [_in_turn(codes, within) for codes in dict.fromkeys(groups.values())]
+
+
+def _in_turn(codes: tuple[int, ...], changes: list[list[int]]) -> tuple[int, ...]:
+    """Each code followed by one that it changes into, so that a turning object's looks go round in order."""
+    order = [min(codes)]
+    while rest := sorted(set(codes) - set(order)):
+        order.append(next((code for code in rest if [order[-1], code] in changes), rest[0]))
+    return tuple(order)

@@ -98,7 +98,7 @@ class Screen:
         first = np.abs(_scores(*(onward * (self.firsts == self.starts)).sum(axis=2), signals[1]))
         for index, counts in self.totals.items():
             ever[index] = max(ever[index], abs(signals[0] @ counts) / np.sqrt(signals[1] @ counts**2 + 1e-12))
-        columns = [Column("count", lag=1, mark=self.marks[index], reach=_EVER) for index in _best(ever, len(ever))]
+        columns = [Column("count", mark=self.marks[index], reach=_EVER) for index in _best(ever, len(ever))]
         return columns + [
             column for index in _best(first, len(first)) for column in self._read_at(self.marks[index], FIRST)
         ]

@@ -10,7 +10,7 @@ from whyrl.arrays import Array
 from whyrl.hindsight.evidence import Column, Past
 
 _EXACT_BINS = 2048
-_CONTINUOUS_BINS = 48
+_CONTINUOUS_BINS = 96
 _BLOCK = 250
 
 

@@ -91,7 +91,7 @@ class Tracer:
     def _trace(self, needs: tuple[Need, ...]) -> Trace:
         found, seen, asked = Trace(), set[int](), set[Need]()
         goals: list[tuple[int, list[int]]] = []  # a heap of the states to steer to, latest first, with the arrivals
-        waiting, restored, carried = [list(needs)], [], Slots()
+        waiting, restored, carried = [list(needs)], [], dict[int, int]()
         while (waiting or goals) and len(seen) < self.budget:
             if waiting:
                 group = [need for need in waiting.pop() if need not in asked and self.steered[need[0] % self.width]]
@@ -106,18 +106,18 @@ class Tracer:
                         waiting += [self._visit(event, found, seen) for event in events if event not in seen]
             else:
                 goal = heapq.heappop(goals)
-                end, slots = -goal[0], carried | Slots(node % self.width for node in goal[1])
+                end, arrivals = -goal[0], carried | {node % self.width: node // self.width for node in goal[1]}
                 # A way begins where the one before it ended, or where the last reward was paid.
                 paid = bisect_left(self.paid, end - 1)
                 start = max(-goals[0][0] if goals else 0, self.paid[paid - 1] + 1 if paid else 0)
-                moves, enablers = self._way(slots, start, end)
+                moves, enablers = self._way(arrivals, start, end)
                 found.links.update((max(goal[1]), move) for move in enablers.values())
                 if fresh := [need for need in enablers if need not in asked]:
                     waiting.append(fresh)
                     heapq.heappush(goals, goal)
                     continue
                 found.moves.update(moves)
-                carried = slots
+                carried = arrivals
             # Putting a thing back counts if moving it was itself needed.
             if not waiting and restored:
                 waiting += [[(node, False)] for node, step in restored if step in found.milestones]
@@ -161,9 +161,12 @@ class Tracer:
             self._closures[slots] = members
         return self._closures[slots]
 
-    def _way(self, slots: Slots, start: int, end: int) -> tuple[list[int], dict[Need, int]]:
-        """The actions that steered from one state to another, and the lasting changes that let them, each with a move."""
-        members = self._closure(slots)
+    def _way(self, arrivals: dict[int, int], start: int, end: int) -> tuple[list[int], dict[Need, int]]:
+        """The actions that steered from one state to another, and the lasting changes that let each through.
+
+        `arrivals` has the step at which each needed variable came to its value.
+        """
+        members = self._closure(slots := Slots(arrivals))
         if self.smooth[members].any():
             steps = np.arange(start, end)
         else:
@@ -174,8 +177,10 @@ class Tracer:
         useful = np.zeros((end - start, self.width), dtype=bool)
         useful[(steps - start)[:, None], members] = True
         for slot in (slot for slot in slots if self.smooth[slot] and start < end):
-            changes = self.past.after[start:end, slot] - self.past.before[start:end, slot]
-            useful[:, slot] = changes * changes.sum() > 0
+            # A continuous change is undone once the variable falls halfway back, seen from where it arrived.
+            sign = np.sign(self.past.after[arrivals[slot], slot] - self.past.before[arrivals[slot], slot])
+            before, after = sign * self.past.before[start:end, slot], sign * self.past.after[start:end, slot]
+            useful[:, slot] = np.minimum.accumulate(after[::-1])[::-1] > np.maximum(before, (before + after) / 2)
         moves = start + np.flatnonzero((useful & self.graph.controlled[start:end]).any(axis=1))
         first, last = np.searchsorted(self._enabled, [start * self.width, end * self.width])
         links = self._enablers[first:last][useful.ravel()[self._enabled[first:last] - start * self.width]]

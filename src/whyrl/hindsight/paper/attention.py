@@ -18,7 +18,7 @@ class LookAhead(nn.Module):
     def __init__(self, groups: int, codes: int, controls: int, window: int) -> None:
         super().__init__()
         self.groups, self.codes = groups, codes
-        self.events = nn.EmbeddingBag(groups * codes, _WIDTH, mode="sum")
+        self.events = nn.Linear(groups * codes, _WIDTH, bias=False)
         nn.init.normal_(self.events.weight, std=0.5)
         self.action = nn.Linear(controls, _WIDTH)
         # Positions are relative to the phenomenon, so the action's is the same wherever in the episode it is.
@@ -29,7 +29,8 @@ class LookAhead(nn.Module):
     def embed(self, events: Tensor) -> Tensor:
         """(n, groups) to (n, width). Code 0 is no change, and adds nothing."""
         offsets = self.codes * torch.arange(self.groups, device=events.device)
-        return self.events(events + offsets, per_sample_weights=(events > 0).float())
+        flags = torch.zeros(len(events), self.groups * self.codes, device=events.device)
+        return self.events(flags.scatter_(1, events + offsets, (events > 0).float()))
 
     def evidence(self, embedded: Tensor, actions: Tensor) -> Tensor:
         """(batch, 1 + lags, width), from the embedded events at lags 0 and up, and the last action."""

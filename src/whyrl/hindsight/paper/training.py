@@ -14,6 +14,7 @@ from whyrl.episodes.transitions import Transitions
 from whyrl.hindsight.paper import vae
 from whyrl.hindsight.paper.attention import SLOTS, LookAhead
 from whyrl.hindsight.paper.model import KINDS, Coding, PaperModel
+from whyrl.regression.statistics import distinct
 
 WINDOW = 64
 _BATCH = 96
@@ -58,7 +59,8 @@ class Networks(nn.Module):
 class _Log:
     """A step's reward and ending are a second phenomenon, which comes just after the change in the observation."""
 
-    events: Tensor  # (steps, groups): the observations' changes alone
+    events: Tensor  # (kinds, groups): the distinct changes in the observation
+    kind: Tensor  # (steps,)
     actions: Tensor
     step: Tensor
     rows: Tensor  # (phenomena,)
@@ -81,16 +83,19 @@ class _Log:
         goal = np.repeat([False, True], [len(each) for each in rows])
         actions = episodes.action_set.columns(steps.actions).astype(np.float32)
         phenomena = codes[np.concatenate(rows)] * (goal[:, None] == is_goal)
-        arrays = codes * ~is_goal, actions, steps.step, np.concatenate(rows), goal, phenomena
+        firsts, kind = distinct(codes * ~is_goal)
+        arrays = codes[firsts] * ~is_goal, kind, actions, steps.step, np.concatenate(rows), goal, phenomena
         return cls(*(torch.tensor(each, device=networks.device) for each in arrays))
 
     def batch(self, networks: Networks, chosen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The phenomena, their evidence, and which of it is masked: later, before the episode, or no event at all."""
         rows, lags = self.rows[chosen], torch.arange(networks.window + 1, device=chosen.device)
-        events = self.events[(rows[:, None] - lags).clamp(min=0)]
+        earlier = (rows[:, None] - lags).clamp(min=0)
+        kinds, places = self.kind[earlier].unique(return_inverse=True)  # Equal events are embedded once.
         hidden = (lags > self.step[rows, None]) | ((lags == 0) & ~self.goal[chosen, None])
-        embedded = networks.look_ahead.embed((events * ~hidden[..., None]).flatten(0, 1)).unflatten(0, hidden.shape)
-        hidden = nn.functional.pad(hidden | ~events.any(dim=2), (1, 0))
+        embedded = networks.look_ahead.embed(self.events[kinds]).index_select(0, places.flatten())
+        embedded = embedded.unflatten(0, hidden.shape) * ~hidden[..., None]
+        hidden = nn.functional.pad(hidden | ~self.events[kinds].any(dim=1)[places], (1, 0))
         return self.phenomena[chosen], networks.look_ahead.evidence(embedded, self.actions[rows]), hidden
 
 
@@ -166,7 +171,7 @@ def _train(
     networks: Networks, parameters: Iterable[nn.Parameter], loss: Callable[[Tensor], Tensor], weights: Tensor
 ) -> None:
     """On examples drawn by weight, until the loss on a held-out seventh of them stops falling."""
-    optimiser = torch.optim.Adam(parameters, lr=2e-3)
+    optimiser = torch.optim.Adam(parameters, lr=2e-3, fused=True)
     held_out = torch.arange(len(weights), device=weights.device) % 7 == 3
     checks, best, stale = torch.multinomial(weights * held_out + 1e-12, 1024, replacement=True), float("inf"), 0
     for _ in range(_MOST_ROUNDS):
