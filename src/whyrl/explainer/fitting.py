@@ -30,7 +30,7 @@ from whyrl.influence.surrogate import Surrogate
 from whyrl.influence.value import Value
 from whyrl.progress import stages
 from whyrl.simulation.branching import Simulator
-from whyrl.simulation.probing import probe
+from whyrl.simulation.probing import probe, wander
 
 METHODS = ("default", "paper")
 TOLERANCE = 0.05
@@ -83,7 +83,7 @@ def fit(
         used = _mark_departures(_thinned(episodes, rng), player)
         chance, pictures = None, None
         if env and spaces and budget and (player or not episodes.pictures):
-            used, chance = _with_probes(used, env, spaces, player, budget, rng)
+            used, chance = _with_probes(used, env, spaces, player, budget, hindsight, rng)
         if episodes.pictures:
             # From here on the objects in the pictures are the variables, which neither agent nor environment can read.
             pictures, env, spaces, player = Grid.of_pictures(used, rng), None, None, None
@@ -153,7 +153,7 @@ def _mark_departures(episodes: Episodes, agent: Agent | None) -> Episodes:
 
 
 def _with_probes(
-    episodes: Episodes, env: Env, spaces: Spaces, agent: Agent | None, budget: int, rng: np.random.Generator
+    episodes: Episodes, env: Env, spaces: Spaces, agent: Agent | None, budget: int, hindsight: bool, rng: np.random.Generator
 ) -> tuple[Episodes, bool | None]:
     """The episodes and the probes, and whether the agent and environment leave anything to chance."""
     player = agent
@@ -163,6 +163,8 @@ def _with_probes(
         player = Agent(lambda seen: spaces.to_env_action(surrogate(spaces.to_rows([seen]), rng.random(1))[0]), spaces)
     simulator = matching.simulator_for(episodes, env, spaces, player)
     extra = probe(simulator, float(np.median(episodes.lengths)), budget, rng)
+    if hindsight and not episodes.explored.all():
+        extra += wander(simulator, budget // 2, rng)
     if agent is None:  # A surrogate's steps show the dynamics, but say nothing about the agent.
         extra = [replace(episode, explored=np.ones_like(episode.explored)) for episode in extra]
     chance = None if agent is None else _meets_chance(simulator, extra[:3])

@@ -53,16 +53,16 @@ def answer_causes(knowledge: Knowledge, episode: Any, step: Any, variable: str) 
         )
     if isinstance(model, WorldModel):
         graph = model.explain(steps, slot)
-        graph = with_histories(graph, model.variables, steps, graph.node(step, slot))
+        graph, presumed = with_histories(graph, model, steps, graph.node(step, slot))
     else:
-        graph = model.explain(seen)
+        graph, presumed = model.explain(seen), set()
         if names[slot] == REWARD and model.rewards < LEAST_REWARDS:
             graph = EventGraph.of(np.zeros_like(graph.controlled), [])
     levels = graph.levels(graph.node(step, slot), MAX_EVENTS)
     places = {node: place for place, node in enumerate(levels)}
     events = [
         _event(seen, steps, names, node)
-        | {"controlled": bool(graph.controlled.ravel()[node]), "level": level}
+        | {"controlled": bool(graph.controlled.ravel()[node]), "level": level, "presumed": node in presumed}
         | {"causes": [places[cause] for cause in graph.causes[graph.links_of(node)][::-1].tolist() if cause in places]}
         for node, level in levels.items()
     ]
@@ -91,7 +91,7 @@ def answer_credit(knowledge: Knowledge, episode: Any, beta: float) -> Credit:
         unlearned = np.flatnonzero(rewards) if model.rewards < LEAST_REWARDS else np.empty(0, dtype=int)
         rewards[unlearned] = 0
         credit = graph.redistributed(rewards, beta, whole=True)
-        shares = Shares(credit, graph, np.flatnonzero(credit).tolist(), unlearned)
+        shares = Shares(credit, graph, np.flatnonzero(credit).tolist(), unlearned, [])
     unexplained = float(steps.rewards.sum() - shares.credit.sum())
     unexplained *= bool(abs(unexplained) > 1e-12 * np.abs(steps.rewards).sum())
     return Credit(
@@ -101,4 +101,5 @@ def answer_credit(knowledge: Knowledge, episode: Any, beta: float) -> Credit:
         unexplained=unexplained + 0.0,
         redistributed=shares.graph.redistributed(rewards, beta).tolist(),
         milestones=shares.milestones,
+        presumed=shares.presumed,
     )

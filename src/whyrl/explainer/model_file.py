@@ -21,7 +21,7 @@ from whyrl.explainer.knowledge import Hindsight, Knowledge
 from whyrl.files import PathLike, existing, replacing
 from whyrl.hindsight.evidence import Column, Mark, Past
 from whyrl.hindsight.forecast import Forecast
-from whyrl.hindsight.model import Pay, Relation, Score, WorldModel
+from whyrl.hindsight.model import Pay, Presumption, Relation, Score, WorldModel
 from whyrl.hindsight.paper.model import Coding, PaperModel
 from whyrl.hindsight.scene import Scene, Thing
 from whyrl.hindsight.variables import Variable
@@ -52,7 +52,7 @@ _KINDS: dict[str, Any] = {
         *(mechanisms.Parents, mechanisms.Smooth, mechanisms.Table, mechanisms.Boundary, Potential),
         *(learners.PerAction, learners.Regression, Support, Surrogate, Value, diagnostics.Diagnosis, rules.Rule),
         *(Hindsight, Pictures, Grid, Scene, Thing, WorldModel, Variable, Forecast, Column, Mark, Pay, Score, Relation),
-        *(PaperModel, Coding),
+        *(Presumption, PaperModel, Coding),
     )
 }
 

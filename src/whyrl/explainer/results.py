@@ -90,3 +90,4 @@ class Credit(Result):
     unexplained: float
     redistributed: list[float]
     milestones: list[int]  # the steps that earned their credit by more than steering
+    presumed: list[int]  # those of them that always came before such a reward, but that no episode put to the test

@@ -38,6 +38,7 @@ class Story:
             lines.append(f"The full list has {rest}{', and goes no further back' * (not complete)}.")
         if not any(event["controlled"] for event in events) and complete:
             lines.append("No action was among the causes.")
+        lines.append(_untested([event["step"] for event in events if event["presumed"]]))
         return paragraph(title, [*lines, *self._doubts({event["variable"] for event in told[:_LINES]})])
 
     def _is_routine(self, event: Entry) -> bool:
@@ -152,7 +153,7 @@ class Story:
             lines.append(
                 f"Together, {counted(paid - len(named), 'other step')}: {_signed(credit.sum() - credit[named].sum())}."
             )
-        lines += self._unexplained(shares, unexplained)
+        lines += [*self._unexplained(shares, unexplained), _untested(shares.presumed)]
         if total:
             slots = np.flatnonzero(shares.graph.controlled[shares.milestones, :-3].any(axis=0))
             lines += self._doubts({REWARD, *(self.seen.variables[slot] for slot in slots)})
@@ -186,6 +187,16 @@ class Story:
             )
             return [*lines, f"{steady}{ending}."]
         return [*lines, f"Unexplained: {number(unexplained)}, for which no action was found to matter."]
+
+
+def _untested(steps: list[int]) -> str:
+    if not steps:
+        return ""
+    which = f"Step {steps[0]} is" if len(steps) == 1 else f"Steps {listing([str(step) for step in sorted(steps)])} are"
+    return (
+        f"{which} only presumed to be needed: the agent never succeeded without doing the like, but hardly tried. "
+        "More random actions, or fitting with the environment, would settle it."
+    )
 
 
 def _signed(value: float) -> str:

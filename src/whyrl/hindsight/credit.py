@@ -1,5 +1,6 @@
 """Handing each reward, less what would have come anyway, to the actions that earned it."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,6 +23,7 @@ class Shares:
     graph: EventGraph
     milestones: list[int]  # the steps that earned their credit by more than steering
     strays: Array  # the steps whose reward the model has learned nothing about
+    presumed: list[int]  # the milestones that no evidence showed to be needed
 
 
 @dataclass(eq=False)
@@ -48,7 +50,7 @@ def assign(model: WorldModel, steps: Transitions) -> Shares:
         )
         ordinary = np.abs(steps.rewards - middle) <= 10 * spread
     paid = found.rows[(expected > pay.usual) & ~ordinary[found.rows]].tolist()
-    tracer = Tracer(graph, model.variables, past, paid)
+    tracer = Tracer(graph, model, past, paid)
     claims = _claims(found, tracer, ordinary[found.rows])
     # A penalty that the action would have met in the first state as well is that action's alone, and so is such a
     # reward for moving: what came between made no difference.
@@ -58,8 +60,8 @@ def assign(model: WorldModel, steps: Transitions) -> Shares:
             claims[index] = []
     caused, together = _caused(model, found, claims, steps.rewards[found.rows])
 
-    credit, owed = np.where(ordinary, steps.rewards, 0.0), dict[tuple[Need, ...], float]()
-    milestones: set[int] = set()
+    credit, owed = np.where(ordinary, steps.rewards, 0.0), defaultdict[tuple[tuple[Need, ...], int], float](float)
+    milestones, presumed = set[int](), set[int]()
     for index, step in enumerate(found.rows.tolist()):
         own = claims[index]
         parts = [expected[index] - model.reward.mean[claim.reason.without[claim.place]] for claim in own]
@@ -73,16 +75,18 @@ def assign(model: WorldModel, steps: Transitions) -> Shares:
             ]
             needs += [(graph.node(step, ACTION_SLOT), False)] * bool(found.controlled[index])
             if needs and caused[index]:
-                owed[tuple(needs)] = owed.get(tuple(needs), 0.0) + caused[index]
+                reward = graph.node(step, REWARD_SLOT)
+                owed[tuple(needs), reward if reward in tracer.hunches else -1] += caused[index]
             continue
         for claim, part in zip(own, parts, strict=True):
-            owed[tuple(claim.needs)] = owed.get(tuple(claim.needs), 0.0) + part
-    for needs, amount in owed.items():
-        _pay(credit, trace := _traced(tracer, needs), amount)
+            owed[tuple(claim.needs), -1] += part
+    for key, amount in owed.items():
+        _pay(credit, trace := _traced(tracer, *key), amount)
         milestones |= trace.milestones
+        presumed |= {node // graph.width for node in trace.presumed} & trace.milestones
     if pay.grace is not None and not pay.dense:
         credit[pay.grace :] += pay.usual
-    return Shares(credit, graph, sorted(milestones), model.stray(past, steps.rewards))
+    return Shares(credit, graph, sorted(milestones), model.stray(past, steps.rewards), sorted(presumed))
 
 
 def _steers(claim: _Claim, tracer: Tracer) -> bool:
@@ -134,12 +138,12 @@ def _caused(model: WorldModel, found: Hypothesis, claims: list[list[_Claim]], re
     return expected - anyway + own_luck * (rewards - expected), expected - reward.mean[without]
 
 
-def _traced(tracer: Tracer, needs: tuple[Need, ...]) -> Trace:
+def _traced(tracer: Tracer, needs: tuple[Need, ...], reward: int) -> Trace:
     """A step that a reward needed the action of is a milestone, unless that action was a plain move."""
-    trace = tracer.trace(needs)
+    trace = tracer.trace(needs, reward)
     step, slot = divmod(needs[-1][0], tracer.width)
     if slot == ACTION_SLOT % tracer.width and tracer.is_move(step) and step not in tracer.trace(needs[:-1]).milestones:
-        return Trace(trace.milestones - {step}, trace.moves | {step})
+        return Trace(trace.milestones - {step}, trace.moves | {step}, presumed=trace.presumed)
     return trace
 
 

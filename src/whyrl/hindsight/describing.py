@@ -9,6 +9,7 @@ from whyrl.episodes.transitions import Transitions
 from whyrl.hindsight.evidence import Past
 from whyrl.hindsight.hypotheses import Hypothesis
 from whyrl.hindsight.model import Pay, Relation, WorldModel
+from whyrl.hindsight.presuming import presume
 from whyrl.hindsight.variables import Variable
 
 _EXPLAINED = 300  # events of each kind
@@ -33,7 +34,19 @@ def describe(model: WorldModel, steps: Transitions, past: Past, rng: np.random.G
         grace=_grace(model, steps) if len(variables) + 1 in steered else None,
         strays=len(model.stray(past, steps.rewards)),
     )
-    return replace(model, variables=variables, pay=pay, relations=relations, randomised=_is_randomised(steps))
+    model = replace(model, variables=variables, pay=pay, relations=relations, randomised=_is_randomised(steps))
+    hypotheses = [each for own in found.values() for each, _ in own]
+    own_doing = [index for index, each in enumerate(hypotheses) if _is_own_doing(each, control)]
+    return replace(model, presumptions=presume(model, investigator, steps, own_doing))
+
+
+def _is_own_doing(found: Hypothesis, control: dict[int, float]) -> bool:
+    """Whether the step's action mostly brings the events about, by itself or through a change in the same step."""
+    controlled = found.controlled.copy()
+    for reason in found.reasons:
+        if reason.variable is not None and control.get(reason.variable, 0) > 0.5:
+            controlled[reason.events[reason.causes == found.rows[reason.events]]] = True
+    return 2 * int(controlled.sum()) > len(controlled)
 
 
 def _usual_pay(model: WorldModel) -> Pay:

@@ -57,7 +57,7 @@ def fit_world_model(
         events = sum(len(task.events) for task, *_ in fitted if task.target == target)
         scores.append(Score(target, events, float(max(0, 1 - error / blind)) if blind else None))
     actions = np.unique(past.actions, axis=0) if steps.actions.ndim == 1 else _spread(past.actions, rng)
-    bare = WorldModel(variables, [forecast for _, forecast, _ in fitted], actions, Pay(), scores, [], True)
+    bare = WorldModel(variables, [forecast for _, forecast, _ in fitted], actions, Pay(), scores, [], True, [])
     return describe(bare, steps, past, rng)
 
 
@@ -247,4 +247,7 @@ def _gaps(variables: list[Variable], past: Past) -> list[Column]:
         and (variable.backdrop or not rates[thing] or (variable.stepped and variables[mover].stepped and thing < mover))
         and np.isin(variable.levels, variables[mover].levels).sum() >= 2
     ]
-    return [column for *_, column in sorted(gaps, key=lambda gap: gap[:2])[:_MOST_GAPS]]
+    columns = [column for *_, column in sorted(gaps, key=lambda gap: gap[:2])]
+    # Names such as `x` and `door_x` tell which coordinates lie on one axis.
+    axis = [variable.name.rpartition("_")[2] for variable in variables]
+    return ([each for each in columns if axis[each.source] == axis[each.other]] or columns)[:_MOST_GAPS]

@@ -37,6 +37,14 @@ class Relation:
 
 
 @dataclass(frozen=True)
+class Presumption:
+    """One kind of event never came without the other before it. Both are places among the forecasts."""
+
+    effect: int
+    cause: int
+
+
+@dataclass(frozen=True)
 class Pay:
     """How the environment rewards."""
 
@@ -56,6 +64,7 @@ class WorldModel:
     scores: list[Score]
     relations: list[Relation]
     randomised: bool  # whether the actions vary enough to tell a cause from what merely goes with it
+    presumptions: list[Presumption]
 
     @property
     def reward(self) -> Forecast:
@@ -88,6 +97,8 @@ class WorldModel:
         width, hypotheses, links = count + 3, [], []
         controlled = np.zeros((len(steps), width), dtype=bool)
         for target in (wanted := [slot % width]):
+            presumed = [each for each in self.presumptions if self.forecasts[each.effect].target == target]
+            wanted += {self.forecasts[each.cause].target for each in presumed} - set(wanted)
             for forecast in (each for each in self.forecasts if each.target == target):
                 hypotheses.append(found := investigator.explain(forecast, self.events(investigator, forecast, steps)))
                 controlled[found.rows, target] = found.controlled

@@ -11,7 +11,8 @@ from whyrl.arrays import Array
 from whyrl.episodes.transitions import Transitions
 from whyrl.hindsight.events import ACTION_SLOT, EventGraph
 from whyrl.hindsight.evidence import Past
-from whyrl.hindsight.variables import Variable
+from whyrl.hindsight.model import WorldModel
+from whyrl.hindsight.presuming import latest_before
 
 Need = tuple[int, bool]
 """The node of a cause, and whether the value that it left mattered."""
@@ -26,6 +27,7 @@ class Trace:
     milestones: set[int] = field(default_factory=set)
     moves: set[int] = field(default_factory=set)
     links: set[tuple[int, int]] = field(default_factory=set)  # effects and causes that were joined on the way
+    presumed: set[int] = field(default_factory=set)  # the nodes that no evidence showed to be needed
 
     def __bool__(self) -> bool:
         return bool(self.milestones or self.moves)
@@ -44,14 +46,15 @@ def without_loops(values: list[float]) -> list[int]:
 class Tracer:
     """For one episode. `paid` lists the steps of its rewards, in order."""
 
-    def __init__(self, graph: EventGraph, variables: list[Variable], past: Past, paid: list[int]) -> None:
-        self.graph, self.variables, self.past, self.paid = graph, variables, past, paid
+    def __init__(self, graph: EventGraph, model: WorldModel, past: Past, paid: list[int]) -> None:
+        self.graph, self.past, self.paid, variables = graph, past, paid, model.variables
+        self.hunches = _hunches(model, past, paid, graph.width)
         self.width, self.moved = graph.width, past.before != past.after
         self.routine = np.array([*(variable.routine for variable in variables), False, False, False])
         self.smooth = np.array([variable.continuous for variable in variables])
         # The more rewards there are, the less far each is followed, so that the time stays linear in the steps.
         self.budget = max(24, 20 * len(past) // max(len(paid), 1))
-        self._traces: dict[tuple[Need, ...], Trace] = {}
+        self._traces: dict[tuple[tuple[Need, ...], int], Trace] = {}
         self._closures: dict[Slots, list[int]] = {}
         self._states: dict[Slots, list[float]] = {}
         self._changes: dict[int, list[int]] = {}
@@ -83,12 +86,25 @@ class Tracer:
             (self.graph.controlled[step, : len(self.smooth)] & self.routine[: len(self.smooth)] & ~self.smooth).any()
         )
 
-    def trace(self, needs: tuple[Need, ...]) -> Trace:
-        if needs not in self._traces:
-            self._traces[needs] = self._trace(needs)
-        return self._traces[needs]
+    def trace(self, needs: tuple[Need, ...], effect: int = -1) -> Trace:
+        """From the direct causes of the node `effect`, if they are all of its causes."""
+        if (key := (needs, effect if effect in self.hunches else -1)) not in self._traces:
+            self._traces[key] = self._trace(*key)
+        return self._traces[key]
 
-    def _trace(self, needs: tuple[Need, ...]) -> Trace:
+    def _presumed(self, effect: int, seen: set[int], found: Trace) -> list[Need]:
+        """A presumed cause of the earliest event that has one whose variable played no part before it."""
+        for node in sorted(self.hunches.keys() & {effect, *seen}):
+            for cause in self.hunches[node]:
+                step = node // self.width
+                known = any(other % self.width == cause % self.width and other // self.width < step for other in seen)
+                if not known and cause not in found.presumed:
+                    found.presumed.add(cause)
+                    found.links.add((node, cause))
+                    return [(cause, True)]
+        return []
+
+    def _trace(self, needs: tuple[Need, ...], effect: int) -> Trace:
         found, seen, asked = Trace(), set[int](), set[Need]()
         goals: list[tuple[int, list[int]]] = []  # a heap of the states to steer to, latest first, with the arrivals
         waiting, restored, carried = [list(needs)], [], dict[int, int]()
@@ -122,6 +138,8 @@ class Tracer:
             if not waiting and restored:
                 waiting += [[(node, False)] for node, step in restored if step in found.milestones]
                 restored = [pair for pair in restored if pair[1] not in found.milestones]
+            if not waiting and self.hunches and (presumed := self._presumed(effect, seen, found) if not goals else []):
+                waiting.append(presumed)
         found.moves -= found.milestones
         return found
 
@@ -192,10 +210,27 @@ class Tracer:
         return self.graph.effects[self._enablers]
 
 
-def with_histories(graph: EventGraph, variables: list[Variable], steps: Transitions, node: int) -> EventGraph:
-    """The graph, with the earlier changes that built up each value which `node` needed, and the doors on its way."""
+def _hunches(model: WorldModel, past: Past, paid: list[int], width: int) -> dict[int, list[int]]:
+    """For each node, the nodes of its presumed causes."""
+    found: dict[int, list[int]] = {}
+    investigator = model.investigator(past)
+    for each in model.presumptions:
+        effect, cause = model.forecasts[each.effect], model.forecasts[each.cause]
+        rows = np.array(paid, dtype=int) if effect is model.reward else investigator.events(effect)
+        for row, then in zip(rows.tolist(), latest_before(investigator.events(cause), rows, past.step).tolist(), strict=True):
+            found.setdefault(row * width + effect.target, []).extend([then * width + cause.target] * (then >= 0))
+    return found
+
+
+def with_histories(graph: EventGraph, model: WorldModel, steps: Transitions, node: int) -> tuple[EventGraph, set[int]]:
+    """The graph, with the earlier changes that built up each value which `node` needed, and the doors on its way.
+
+    Also the nodes in it that are only presumed to be causes.
+    """
     links = graph.links_of(node)
     needs = tuple(zip(graph.causes[links].tolist(), graph.lasting[links].tolist(), strict=True))
-    found = Tracer(graph, variables, Past.of(steps), []).trace(needs).links
-    added = np.array([(effect, cause, 0) for effect, cause in found if cause < effect], dtype=int).reshape(-1, 3)
-    return EventGraph.of(graph.controlled, [np.array([graph.effects, graph.causes, graph.lasting]), added.T])
+    step = node // graph.width
+    paid = [step] * bool(needs or graph.controlled.ravel()[node]) * bool(steps.rewards[step] > model.pay.usual)
+    found = Tracer(graph, model, Past.of(steps), paid).trace(needs, node)
+    added = np.array([(effect, cause, 0) for effect, cause in found.links if cause < effect], dtype=int).reshape(-1, 3)
+    return EventGraph.of(graph.controlled, [np.array([graph.effects, graph.causes, graph.lasting]), added.T]), found.presumed

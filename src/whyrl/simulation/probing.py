@@ -1,5 +1,7 @@
 """Extra episodes in which the agent is interrupted, to see what the actions that it never takes would do."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from whyrl.arrays import Array
@@ -12,14 +14,26 @@ LONGEST_HOLD = 20
 
 def probe(simulator: Simulator, usual_length: float, steps: int, rng: np.random.Generator) -> list[Episode]:
     """About `steps` steps from fresh seeds. Now and then a random action is held for a while, as in a why-not."""
+    pause = min(usual_length, 300)
+    return _played(simulator, steps, lambda: _interruptions(simulator, pause * rng.choice([0.1, 0.3, 1.0]), rng), rng)
+
+
+def wander(simulator: Simulator, steps: int, rng: np.random.Generator) -> list[Episode]:
+    """About `steps` steps with half or more of the actions random, which try things in the wrong order."""
+
+    def noise() -> Override:
+        share = rng.choice([0.5, 0.7, 0.9])
+        return lambda _: simulator.spaces.action_set.random(rng, 1)[0] if rng.random() < share else None
+
+    return _played(simulator, steps, noise, rng)
+
+
+def _played(simulator: Simulator, steps: int, overrides: Callable[[], Override], rng: np.random.Generator) -> list[Episode]:
     episodes: list[Episode] = []
     with global_randomness_kept():
         while steps > 0:
-            interruptions = _interruptions(simulator, min(usual_length, 300) * rng.choice([0.1, 0.3, 1.0]), rng)
-            seed = fresh_seed(rng)
-            episodes.append(
-                play(simulator.env, simulator.spaces, simulator.agent, seed, interruptions, simulator.limit)
-            )
+            override, seed = overrides(), fresh_seed(rng)
+            episodes.append(play(simulator.env, simulator.spaces, simulator.agent, seed, override, simulator.limit))
             steps -= len(episodes[-1]) + 3  # A reset costs a few steps' time.
     return episodes
 
