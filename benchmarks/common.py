@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import subprocess
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -72,6 +74,12 @@ def cached(name: str, compute: Any) -> Any:
         with replacing(path) as draft:
             draft.write_text(json.dumps(result))
     return json.loads(path.read_text())
+
+
+def command(*arguments: Any) -> float:
+    return seconds(
+        subprocess.run, [sys.executable, "-m", "whyrl", *map(str, arguments)], check=True, capture_output=True
+    )
 
 
 def show(rows: Sequence[dict[str, Any]]) -> None:

@@ -1,8 +1,6 @@
 """Time and memory through Python and the command, beside DoWhy gcm. Run it on an idle machine."""
 
 import multiprocessing
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +8,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-from common import SUBJECTS, load, options, show
+from common import SUBJECTS, command, load, options, show
 from threadpoolctl import threadpool_limits
 
 import whyrl
@@ -25,12 +23,6 @@ def seconds(job: Callable[..., Any], *arguments: Any, **keywords: Any) -> float:
     start = perf_counter()
     job(*arguments, **keywords)
     return perf_counter() - start
-
-
-def command(*arguments: Any) -> float:
-    return seconds(
-        subprocess.run, [sys.executable, "-m", "whyrl", *map(str, arguments)], check=True, capture_output=True
-    )
 
 
 def measure(name: str, folder: Path, scratch: Path) -> tuple[dict[str, Any], dict[str, Any]]:

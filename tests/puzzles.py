@@ -252,3 +252,16 @@ class Gamble(Puzzle):
         if self.last and self.ticket and self.chance(0.6):
             self.earned = [self.bought]
             return 3.0
+
+
+class Fuse(Puzzle):
+    """A fuse that is lit goes off three steps later."""
+
+    variables, actions, limit = ("lit", "bang"), ("wait", "idle", "strike"), 12
+
+    def act(self, action):
+        if self.lit:
+            self.bang = self.done = self.now == self.earned[0] + 3
+        elif action == "strike":
+            self.lit, self.earned = 1, [self.now]
+        return float(self.done)

@@ -84,3 +84,18 @@ def test_the_demo_finds_its_agents_flaw_without_torch(tmp_path):
     )
     assert "chose push_left because position was 0." in demo.stdout
     assert "would have been better" in demo.stdout
+
+
+def test_causes_and_credit(run, tmp_path):
+    world = "--env", "whyrl/LightsChain-v0", "--agent", "whyrl.agents.lights_player:player"
+    run("fit", *world, "--episodes", 20, "--probes", 8000, "--hindsight", "-o", "model")
+    explainer = whyrl.load("model")
+    last = len(explainer.episodes[2]) - 1
+    assert json.loads(run("credit", "model", "-e", 2, "--json")) == explainer.credit(2).to_dict()
+    assert run("credit", "model", "-e", 2).count("toggle: +0.32") == 3
+    assert "because yellow_light became on" in run("causes", "model", "-e", 2, "-t", last)
+    assert "yellow_button" in run("causes", "model", "-e", 2, "-t", last, "--variable", "yellow_light")
+    assert f"Try step {last}" in run("causes", "model", "-e", 2, "-t", 0, status=2)
+    assert "green_button 7 steps before" in run("graph", "model")
+    run("graph", "model", "-o", "graph.dot")
+    assert "after 7 steps" in (tmp_path / "graph.dot").read_text()

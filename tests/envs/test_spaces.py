@@ -58,7 +58,7 @@ def test_a_wrapper_that_changes_the_observations_drops_the_usual_names():
         ("MountainCar-v0", {"variables": ["a", "reward"]}, 'cannot be named "reward"'),
         ("MountainCar-v0", {"actions": ["a", "b", "\x1b[2J"]}, "printable"),
         ("CartPol-v1", {}, "Did you mean"),
-        ("CarRacing-v3", {}, "at most 1,000 variables"),
+        (Outline(spaces.Box(0, 1, (1001,)), spaces.Discrete(2)), {}, "at most 1,000 variables"),
     ],
 )
 def test_bad_names_and_environments(env, names, message):

@@ -43,7 +43,7 @@ def faced(x: int, y: int, heading: int) -> tuple[int, int]:
     return x + _MOVES[heading][0], y + _MOVES[heading][1]
 
 
-class Lights(gym.Env[Array, int]):
+class Lights(gym.Env[Array, Any]):
     """In "chain" each light enables the next button, in "one-turns-all" it turns on the next light, and in
     "independent" every button has its own light.
 

@@ -12,6 +12,7 @@ from whyrl.explainer.inquiry import Inquiry
 from whyrl.explainer.joining import timers_matter
 from whyrl.explainer.knowledge import Knowledge
 from whyrl.explainer.results import Check, Entry
+from whyrl.explainer.stories import CONFOUNDED
 from whyrl.explainer.wording import counted, listing, number, paragraph
 from whyrl.influence.diagnostics import Diagnosis
 from whyrl.progress import track
@@ -86,8 +87,7 @@ def _hindsight_lines(knowledge: Knowledge, scores: list[Entry] | None) -> list[s
             else f"{each['skill']:.0%} foreseen"
         )
         lines.append(f"{each['variable']}: {finding}, from {counted(each['events'], 'event')}.")
-    caveat = "The episodes hold no random actions, so what always comes first cannot be told from a cause."
-    return [*lines, caveat * (not knowledge.world.randomised)]
+    return [*lines, CONFOUNDED * (not knowledge.world.randomised)]
 
 
 def _overlap(inquiry: Inquiry, rng: np.random.Generator) -> dict[str, float]:

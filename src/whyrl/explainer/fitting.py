@@ -153,7 +153,13 @@ def _mark_departures(episodes: Episodes, agent: Agent | None) -> Episodes:
 
 
 def _with_probes(
-    episodes: Episodes, env: Env, spaces: Spaces, agent: Agent | None, budget: int, hindsight: bool, rng: np.random.Generator
+    episodes: Episodes,
+    env: Env,
+    spaces: Spaces,
+    agent: Agent | None,
+    budget: int,
+    hindsight: bool,
+    rng: np.random.Generator,
 ) -> tuple[Episodes, bool | None]:
     """The episodes and the probes, and whether the agent and environment leave anything to chance."""
     player = agent

@@ -19,7 +19,18 @@ def delayed_relations(hindsight: Hindsight | None) -> list[Relation]:
     """The usual causes whose time the observation does not show. A grid's objects are not the graph's variables."""
     if hindsight is None or hindsight.grids or not isinstance(model := hindsight.model, WorldModel):
         return []
-    return [each for each in model.relations if each.timed and each.source != each.target and _delay(each) > 1]
+    count, skills = len(model.variables), {score.target: score.skill or 0 for score in model.scores}
+    # Among continuous variables the forecasts are rough, and any clock can improve them without being a cause.
+    rough = {
+        each.target for each in model.relations if each.source is not None and model.variables[each.source].continuous
+    }
+    return [
+        each
+        for each in model.relations
+        if each.timed and each.source != each.target and _delay(each) > 1
+        if each.target not in rough
+        or (skills[each.target] > 0.8 and each.share > 0.5 and not (model.pay.dense and each.target >= count))
+    ]
 
 
 def _delay(relation: Relation) -> int:

@@ -13,6 +13,10 @@ from whyrl.hindsight.evidence import Past
 from whyrl.hindsight.model import LEAST_REWARDS, WorldModel
 from whyrl.hindsight.paper.model import PaperModel
 
+CONFOUNDED = (
+    "The episodes hold no random actions, so what always comes first cannot be told from a cause. "
+    "Record with explore, or fit with the environment."
+)
 _LINES = 12
 _FEW = 30
 _MORE = "Record more episodes, or some from an agent that earns it."
@@ -30,12 +34,14 @@ class Story:
         what = what or f"{first['variable']} to go from {self._values(first)}"
         title = f"What caused {what} at step {first['step']} of episode {self.episode}?"
         if not first["causes"] and not first["controlled"]:
-            return paragraph(title, [self._no_cause(first)])
+            return paragraph(title, [self._no_cause(first), self._confounded])
         told = [first, *sorted((e for e in events[1:] if not self._is_routine(e)), key=lambda event: -event["step"])]
         lines = [self._line(event, events) for event in told[:_LINES]]
-        if len(events) > len(lines):
-            rest = counted(len(events) - len(lines), "further event")
-            lines.append(f"The full list has {rest}{', and goes no further back' * (not complete)}.")
+        if moves := sorted({event["step"] for event in events[1:] if event["controlled"] and self._is_routine(event)}):
+            when = f"steps {moves[0]} to {moves[-1]}" if len(moves) > 1 else f"step {moves[0]}"
+            lines.append(f"The causes include {counted(len(moves), 'steering action')}, at {when}.")
+        if len(told) > _LINES or not complete:
+            lines.append(f"The full list has {len(events)} events{', and goes no further back' * (not complete)}.")
         if not any(event["controlled"] for event in events) and complete:
             lines.append("No action was among the causes.")
         lines.append(_untested([event["step"] for event in events if event["presumed"]]))
@@ -118,14 +124,13 @@ class Story:
         lines = []
         if weak := [nodes[each.target] for each in scores if each.skill is not None and each.skill < 0.3]:
             lines.append(f"Causes may be missing: the model foresees little of {listing(weak)}, unless that is chance.")
-        if rare := [f"{each.events} of {nodes[each.target]}" for each in scores if each.events < _FEW]:
+        if rare := [f"{each.events} of {nodes[each.target]}" for each in scores if 0 < each.events < _FEW]:
             lines.append(f"This rests on few events: {listing(rare)}.")
-        if not self.model.randomised:
-            lines.append(
-                "The episodes hold no random actions, so what always comes first cannot be told from a cause. "
-                "Record with explore, or fit with the environment."
-            )
-        return lines
+        return [*lines, self._confounded]
+
+    @property
+    def _confounded(self) -> str:
+        return CONFOUNDED if isinstance(self.model, WorldModel) and not self.model.randomised else ""
 
     def credit(self, shares: Shares, unexplained: float) -> str:
         credit, rewards = shares.credit, self.seen.rewards
@@ -134,17 +139,11 @@ class Story:
             return paragraph(title, ["The episode had no reward, so there is no credit to give."])
         order, total = np.argsort(-np.abs(credit), kind="stable"), np.abs(credit).sum()
         lines, paid = [], int(np.count_nonzero(credit))
-        if (
-            total
-            and paid > 5
-            and np.abs(credit[order[:5]]).sum() < 0.6 * total
-            and not 0 < len(shares.milestones) <= _LINES
-        ):
-            who = "Every step" if paid == len(credit) else f"Each of {paid} steps"
-            lines.append(
-                f"{who} earns a little, and no few actions stand out: the top five hold {np.abs(credit[order[:5]]).sum() / total:.0%} of the credit."
-            )
-            named = order[:3] if np.ptp(credit[order[:paid]]) > 1e-9 * total else order[:0]
+        top, dense = np.abs(credit[order[:5]]).sum(), isinstance(self.model, WorldModel) and self.model.pay.dense
+        if paid > 5 and (dense or top < 0.6 * total) and not 0 < len(shares.milestones) <= _LINES:
+            opening = "Every step earns a little: the" if paid > 0.8 * len(credit) else "No few actions stand out: the"
+            lines.append(f"{opening} credit is spread over {paid:,} steps, and the top five hold {top / total:.0%}.")
+            named = order[:3] if np.ptp(credit[order[: min(paid, 20)]]) > 1e-9 * total else order[:0]
         else:
             named = order[: min(paid, _LINES)]
             named = named[np.abs(credit[named]) >= 0.1 * np.abs(credit).max()]
@@ -154,9 +153,9 @@ class Story:
                 f"Together, {counted(paid - len(named), 'other step')}: {_signed(credit.sum() - credit[named].sum())}."
             )
         lines += [*self._unexplained(shares, unexplained), _untested(shares.presumed)]
-        if total:
+        if shares.milestones or not (dense or len(shares.strays)):
             slots = np.flatnonzero(shares.graph.controlled[shares.milestones, :-3].any(axis=0))
-            lines += self._doubts({REWARD, *(self.seen.variables[slot] for slot in slots)})
+            lines += self._doubts({*[REWARD] * bool(total), *(self.seen.variables[slot] for slot in slots)})
         return paragraph(title, lines)
 
     def _earned(self, shares: Shares, step: int) -> str:
@@ -165,7 +164,7 @@ class Story:
             {"step": step, "variable": self.seen.variables[slot], "before": before[slot], "after": after[slot]}
             for slot in np.flatnonzero(shares.graph.controlled[step, :-3])
         ]
-        changes = [each for each in changes if not self._is_routine(each)] or changes[:1]
+        changes = [each for each in changes if not self._is_routine(each)]
         effect = f" ({listing([self._happened(each) for each in changes], most=2)})" if changes else ""
         return f"Step {step}, {self._action(step)}: {_signed(shares.credit[step])}{effect}."
 
@@ -179,7 +178,8 @@ class Story:
         if abs(unexplained) < 1e-9 * np.abs(self.seen.rewards).sum():
             return lines
         if isinstance(model, WorldModel) and model.pay.usual and not model.pay.dense:
-            steady = f"Unexplained: {number(unexplained)}. An ordinary step brings {number(model.pay.usual)} whatever the action"
+            usual = number(model.pay.usual)
+            steady = f"Unexplained: {number(unexplained)}. An ordinary step brings {usual} whatever the action"
             if model.pay.grace is not None:
                 return [*lines, f"{steady}, and even the shortest episode lasted {counted(model.pay.grace, 'step')}."]
             ending = ", so what counts is when the episode ends: ask for the causes of terminated" * bool(

@@ -16,6 +16,9 @@ from whyrl.hindsight.tracing import Need, Trace, Tracer
 MOVES_SHARE = 0.04
 """Of a reward with milestones, what the steering between them gets in all: there were many other ways to steer."""
 
+Owed = dict[tuple[tuple[Need, ...], int], float]
+"""The amount for each set of direct causes, with the reward's node if it has presumed causes too."""
+
 
 @dataclass(frozen=True, eq=False)
 class Shares:
@@ -34,80 +37,95 @@ class _Claim:
     place: int  # in the reason's arrays
     needs: list[Need] = field(default_factory=list)
 
+    def part(self, model: WorldModel, leaf: int) -> float:
+        """How much less the reward would have been without this source alone."""
+        return float(model.reward.mean[leaf] - model.reward.mean[self.reason.without[self.place]])
+
 
 def assign(model: WorldModel, steps: Transitions) -> Shares:
     """For one episode."""
     past, pay = Past.of(steps), model.pay
     investigator = model.investigator(past)
     graph, (found, *_) = model.investigate(investigator, steps, REWARD_SLOT)
-    expected = model.reward.mean[found.leaves]
-    ordinary = np.zeros(len(steps), dtype=bool)
+    paid = [] if pay.dense else found.rows[model.reward.mean[found.leaves] > pay.usual].tolist()
+    tracer, kept = Tracer(graph, model, past, paid), steps.rewards * pay.dense
+    claims = _claims(found, tracer, pay.dense)
+    owed: Owed = defaultdict(float)
     if pay.dense:
-        middle = np.median(steps.rewards)
-        spread = (
-            np.sqrt(np.average(model.reward.variance, weights=model.reward.count))
-            + np.abs(steps.rewards - middle).mean()
-        )
-        ordinary = np.abs(steps.rewards - middle) <= 10 * spread
-    paid = found.rows[(expected > pay.usual) & ~ordinary[found.rows]].tolist()
-    tracer = Tracer(graph, model, past, paid)
-    claims = _claims(found, tracer, ordinary[found.rows])
-    # A penalty that the action would have met in the first state as well is that action's alone, and so is such a
-    # reward for moving: what came between made no difference.
-    same = ~model.reward.differs(found.leaves, investigator.from_start(model.reward, found.rows))
-    for index in np.flatnonzero(same & found.controlled):
-        if expected[index] < pay.usual or all(_steers(claim, tracer) for claim in claims[index]):
-            claims[index] = []
-    caused, together = _caused(model, found, claims, steps.rewards[found.rows])
+        for step, own, leaf in zip(found.rows, claims, found.leaves, strict=True):
+            for claim in own:
+                owed[tuple(claim.needs), -1] += (part := claim.part(model, leaf))
+                kept[step] -= part
+    else:
+        # A penalty that the action would have met in the first state as well is that action's alone, and so is such a
+        # reward for moving: what came between made no difference.
+        same = ~model.reward.differs(found.leaves, investigator.from_start(model.reward, found.rows))
+        for index in np.flatnonzero(same & found.controlled):
+            if model.reward.mean[found.leaves[index]] < pay.usual or all(
+                _steers(each, tracer) for each in claims[index]
+            ):
+                claims[index] = []
+        _divide(model, found, claims, steps.rewards[found.rows], tracer, owed)
 
-    credit, owed = np.where(ordinary, steps.rewards, 0.0), defaultdict[tuple[tuple[Need, ...], int], float](float)
-    milestones, presumed = set[int](), set[int]()
-    for index, step in enumerate(found.rows.tolist()):
-        own = claims[index]
-        parts = [expected[index] - model.reward.mean[claim.reason.without[claim.place]] for claim in own]
-        if ordinary[step]:
-            credit[step] -= sum(parts)
-        elif len(own) > 1 and abs(sum(parts) - together[index]) <= 0.2 * np.abs(parts).min():
-            parts = [part + (caused[index] - sum(parts)) * abs(part) / np.abs(parts).sum() for part in parts]
-        else:  # The causes act only together, so they share alike. One that worked against the reward gets none of it.
-            needs = [
-                need for claim, part in zip(own, parts, strict=True) if part * caused[index] > 0 for need in claim.needs
-            ]
-            needs += [(graph.node(step, ACTION_SLOT), False)] * bool(found.controlled[index])
-            if needs and caused[index]:
-                reward = graph.node(step, REWARD_SLOT)
-                owed[tuple(needs), reward if reward in tracer.hunches else -1] += caused[index]
-            continue
-        for claim, part in zip(own, parts, strict=True):
-            owed[tuple(claim.needs), -1] += part
+    credit, milestones, presumed = _spread(kept), set[int](), set[int]()
     for key, amount in owed.items():
         _pay(credit, trace := _traced(tracer, *key), amount)
         milestones |= trace.milestones
         presumed |= {node // graph.width for node in trace.presumed} & trace.milestones
     if pay.grace is not None and not pay.dense:
         credit[pay.grace :] += pay.usual
-    return Shares(credit, graph, sorted(milestones), model.stray(past, steps.rewards), sorted(presumed))
+    strays = np.empty(0, dtype=int) if pay.dense else model.stray(past, steps.rewards)
+    return Shares(credit, graph, sorted(milestones), strays, sorted(presumed))
+
+
+def _spread(rewards: Array) -> Array:
+    """In a dense task each step keeps its reward, but a large last one, as for a crash, was earned by the whole way."""
+    credit = rewards.copy()
+    if len(rewards) > 1 and abs(rewards[-1]) > 10 * np.abs(rewards[:-1]).mean():
+        credit[-1] = 0
+        credit += rewards[-1] / len(rewards)
+    return credit
+
+
+def _divide(
+    model: WorldModel, found: Hypothesis, claims: list[list[_Claim]], rewards: Array, tracer: Tracer, owed: Owed
+) -> None:
+    """Causes whose effects add up each get their own. Causes that act only together share alike."""
+    caused, together = (each.tolist() for each in _caused(model, found, claims, rewards))
+    for index, (step, own) in enumerate(zip(found.rows.tolist(), claims, strict=True)):
+        parts = [claim.part(model, found.leaves[index]) for claim in own]
+        sizes = [abs(part) for part in parts]
+        if len(own) > 1 and abs(sum(parts) - together[index]) < 0.2 * min(sizes):
+            for claim, part in zip(own, parts, strict=True):
+                owed[tuple(claim.needs), -1] += part + (caused[index] - sum(parts)) * abs(part) / sum(sizes)
+            continue
+        # A cause that worked against the reward gets none of it.
+        needs = [
+            need for claim, part in zip(own, parts, strict=True) if part * caused[index] > 0 for need in claim.needs
+        ]
+        needs += [(tracer.graph.node(step, ACTION_SLOT), False)] * bool(found.controlled[index])
+        if needs and caused[index]:
+            reward = tracer.graph.node(step, REWARD_SLOT)
+            owed[tuple(needs), reward if reward in tracer.hunches else -1] += caused[index]
 
 
 def _steers(claim: _Claim, tracer: Tracer) -> bool:
     return claim.reason.variable is not None and bool(tracer.routine[claim.reason.variable])
 
 
-def _claims(found: Hypothesis, tracer: Tracer, ordinary: Array) -> list[list[_Claim]]:
-    """For each reward, the sources among its direct causes that lead back to an action."""
+def _claims(found: Hypothesis, tracer: Tracer, dense: bool) -> list[list[_Claim]]:
+    """For each reward, the sources among its direct causes that lead back to an action, or if `dense` a milestone."""
     claims: list[list[_Claim]] = [[] for _ in found.rows]
     for reason in found.reasons:
         slot = ACTION_SLOT % tracer.width if reason.variable is None else reason.variable
-        if not tracer.steered[slot]:
+        if not tracer.steered[slot] or (dense and tracer.routine[slot]):
             continue
         own: dict[int, _Claim] = {}
-        for place in np.flatnonzero(~(ordinary[reason.events] & tracer.routine[slot])).tolist():
-            claim = own.setdefault(int(reason.events[place]), _Claim(reason, place))
-            claim.needs.append((int(reason.causes[place]) * tracer.width + slot, reason.lasting))
+        for place, (index, cause) in enumerate(zip(reason.events.tolist(), reason.causes.tolist(), strict=True)):
+            own.setdefault(index, _Claim(reason, place)).needs.append((cause * tracer.width + slot, reason.lasting))
         for index, claim in own.items():
-            # An ordinary reward of a dense task stays at its step, unless a milestone made it what it was.
             if tracer.routine[slot] or (
-                (trace := tracer.trace(tuple(claim.needs))) and (trace.milestones or not ordinary[index])
+                (trace := tracer.trace(tuple(claim.needs))) and (trace.milestones or not dense)
             ):
                 claims[index].append(claim)
     return claims

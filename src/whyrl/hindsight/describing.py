@@ -7,6 +7,7 @@ import numpy as np
 from whyrl.arrays import Array
 from whyrl.episodes.transitions import Transitions
 from whyrl.hindsight.evidence import Past
+from whyrl.hindsight.forecast import Forecast
 from whyrl.hindsight.hypotheses import Hypothesis
 from whyrl.hindsight.model import Pay, Relation, WorldModel
 from whyrl.hindsight.presuming import presume
@@ -14,18 +15,32 @@ from whyrl.hindsight.variables import Variable
 
 _EXPLAINED = 300  # events of each kind
 _USUAL = 0.2
+_Sample = tuple[Hypothesis, int]  # with the number of events that it is a sample of
 _SAMPLED = 8000  # steps
 
 
 def describe(model: WorldModel, steps: Transitions, past: Past, rng: np.random.Generator) -> WorldModel:
-    model = replace(model, pay=_usual_pay(model))
-    investigator, found = model.investigator(past), {}
+    model = replace(model, pay=_usual_pay(model, steps, past))
+    investigator, found = model.investigator(past), dict[int, list[_Sample]]()
+
+    def sample(forecast: Forecast, rows: Array) -> _Sample:
+        return investigator.explain(forecast, np.sort(rng.permutation(rows)[:_EXPLAINED])), len(rows)
+
     for forecast in model.forecasts:
-        rows = model.events(investigator, forecast, steps)
-        some = np.sort(rng.permutation(rows)[:_EXPLAINED])
-        found.setdefault(forecast.target, []).append((investigator.explain(forecast, some), len(rows)))
-    relations = [relation for target, own in found.items() for relation in _relations(target, own, steps)]
+        found.setdefault(forecast.target, []).append(sample(forecast, model.events(investigator, forecast, steps)))
     control = {target: _share(own, [each.controlled for each, _ in own]) for target, own in found.items()}
+    relations = []
+    for target, own in found.items():
+        usual = _relations(target, own, steps)
+        if target < len(model.variables) and model.variables[target].continuous:
+            # Only a jump can come on time. What seems to time the smaller changes is the forks' own error.
+            changes = np.abs(past.after[:, target] - past.before[:, target])
+            jumps = sample(own[0][0].forecast, np.flatnonzero(changes > 10 * np.median(changes)))
+            timed = [each for each in _relations(target, [jumps], steps) if each.timed and each.share > 0.25]
+            usual = [
+                replace(each, timed=False) for each in usual if each.source not in [t.source for t in timed]
+            ] + timed
+        relations += usual
     variables = _with_roles(model, steps, control, relations)
     steered = _steered(relations, [target for target, share in control.items() if share > 0.05])
     pay = replace(
@@ -34,7 +49,7 @@ def describe(model: WorldModel, steps: Transitions, past: Past, rng: np.random.G
         grace=_grace(model, steps) if len(variables) + 1 in steered else None,
         strays=len(model.stray(past, steps.rewards)),
     )
-    model = replace(model, variables=variables, pay=pay, relations=relations, randomised=_is_randomised(steps))
+    model = replace(model, variables=variables, pay=pay, relations=relations)
     hypotheses = [each for own in found.values() for each, _ in own]
     own_doing = [index for index, each in enumerate(hypotheses) if _is_own_doing(each, control)]
     return replace(model, presumptions=presume(model, investigator, steps, own_doing))
@@ -49,23 +64,25 @@ def _is_own_doing(found: Hypothesis, control: dict[int, float]) -> bool:
     return 2 * int(controlled.sum()) > len(controlled)
 
 
-def _usual_pay(model: WorldModel) -> Pay:
+def _usual_pay(model: WorldModel, steps: Transitions, past: Past) -> Pay:
     """Of the rewards that are common, the one nearest to nothing."""
     reward = model.reward
     common = np.flatnonzero(reward.count >= min(0.05 * reward.count.sum(), reward.count.max()))
     leaf = int(common[np.abs(reward.mean[common]).argmin()])
-    sure = abs(reward.mean[leaf]) > 4 * np.sqrt(reward.variance[leaf] / reward.count[leaf])
-    rare = reward.variance[leaf] > 10 * reward.mean[leaf] ** 2  # A few large rewards are no steady pay.
-    return Pay(usual=float(reward.mean[leaf]) if sure and not rare else 0.0, leaf=leaf)
+    rewards = steps.rewards[reward(past, np.arange(len(past))) == leaf]
+    if np.mean(rewards == np.median(rewards)) > 0.7:  # The exceptions are no part of the steady pay.
+        return Pay(float(np.median(rewards)), leaf)
+    sure = abs(rewards.mean()) > 4 * rewards.std() / np.sqrt(len(rewards))
+    return Pay(float(rewards.mean()) if sure else 0.0, leaf)
 
 
-def _share(own: list[tuple[Hypothesis, int]], flags: list[Array]) -> float:
+def _share(own: list[_Sample], flags: list[Array]) -> float:
     """Over all of a target's events, from the samples of each kind."""
     total = sum(count for _, count in own)
     return sum(float(each.mean()) * count / total for each, (_, count) in zip(flags, own, strict=True) if count)
 
 
-def _relations(target: int, own: list[tuple[Hypothesis, int]], steps: Transitions) -> list[Relation]:
+def _relations(target: int, own: list[_Sample], steps: Transitions) -> list[Relation]:
     """A source counts if it is a usual cause of any one kind of the target's events."""
     relations = []
     for source in dict.fromkeys(reason.variable for each, _ in own for reason in each.reasons):
@@ -78,9 +95,11 @@ def _relations(target: int, own: list[tuple[Hypothesis, int]], steps: Transition
             pairs = [(each, reason) for (each, _), some in zip(own, reasons, strict=True) for reason in some]
             causes = np.concatenate([reason.causes for _, reason in pairs])
             lags = np.concatenate([each.rows[reason.events] for each, reason in pairs]) - causes
+            early, middle, late = np.quantile(lags, [0.25, 0.5, 0.75])
             timed = sum(len(reason.events) for _, reason in pairs if reason.timed) > len(causes) / 2
+            timed &= source is None or bool(late - early <= 3 + middle / 2)
             named = np.unique(steps.actions[causes]).tolist() if source is None and steps.actions.ndim == 1 else []
-            relations.append(Relation(source, target, _share(own, flags), int(np.median(lags)), timed, tuple(named)))
+            relations.append(Relation(source, target, _share(own, flags), int(middle), timed, tuple(named)))
     return relations
 
 
@@ -97,18 +116,23 @@ def _with_roles(
 ) -> list[Variable]:
     variables, one_hot = list(model.variables), _one_hot(model.variables, steps)
     starts = np.flatnonzero(np.r_[steps.step, 0] == 0)
-    some = steps[: starts[min(np.searchsorted(starts, _SAMPLED), len(starts) - 1)]]
+    some = steps[: starts[min(int(np.searchsorted(starts, _SAMPLED)), len(starts) - 1)]]
     investigator, episode, free = model.investigator(Past.of(some)), np.cumsum(some.step == 0) - 1, []
     for index, variable in enumerate(variables):
-        if variable.continuous:
+        sources = [each.source for each in relations if each.target == index and each.source is not None]
+        # A flag that merely follows continuous variables, as ground contact does, is steered with them.
+        follows = control.get(index, 0) <= 0.5 and any(model.variables[source].continuous for source in sources)
+        if variable.continuous or follows:
             variables[index] = replace(variable, routine=True)
         elif control.get(index, 0) > 0.5:
             choices = np.bincount(episode[investigator.choices(index)[0]], minlength=episode[-1] + 1)
-            ease = choices.sum() / len(some)
+            ease = float(choices.sum() / len(some))
             routine = index in one_hot or _is_position(
                 variable, steps.states[:, index], steps.next_states[:, index], ease
             )
-            variables[index] = replace(variable, routine=routine, forced=not routine and np.mean(choices == 1) > 0.95)
+            variables[index] = replace(
+                variable, routine=routine, forced=bool(not routine and np.mean(choices == 1) > 0.95)
+            )
             free += [index] * bool(ease > 0.8)
     # What can be set at any time, and decides which way a position moves, is a heading.
     for each in relations:
@@ -166,12 +190,3 @@ def _grace(model: WorldModel, steps: Transitions) -> int | None:
     if model.pay.usual > 0 and endings.any() and np.median(steps.rewards[endings]) <= model.pay.usual * 1.01:
         return int(steps.step[endings].min()) + 1
     return None
-
-
-def _is_randomised(steps: Transitions) -> bool:
-    """Whether some actions are marked as random, or the same state was seen to get different ones."""
-    if steps.explored.mean() > 0.01:
-        return True
-    some = steps[:20_000]
-    states = len(np.unique(some.states, axis=0))
-    return len(np.unique(np.c_[some.states, some.actions], axis=0)) > 1.1 * states

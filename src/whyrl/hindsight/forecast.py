@@ -77,7 +77,7 @@ class Forecast:
         """
         ours, theirs = self.mean[actual], self.mean[other]
         if self.outcome is not None:
-            return theirs <= ours / 2
+            return (theirs <= ours / 2) & (ours * self.count[actual] >= 3)  # A stray event has no learned cause.
         (one, two), (few, more) = ((each[actual], each[other]) for each in (self.variance, np.maximum(self.count, 1)))
         # A rare reward makes its own leaf noisy, so the strict test goes by the quieter of the two.
         doubt = np.maximum(4 * (one / few + two / more), 16 * np.minimum(one, two) * (1 / few + 1 / more))

@@ -28,6 +28,7 @@ class Grower:
     costs: Array
     amounts: Array  # (n,): 1 and 0 for an event, or the reward or change of each step
     openings: list[list[Condition]]  # conditions to start from, even if alone they gain nothing
+    longest: int  # the most conditions in a fork
     rng: np.random.Generator
 
     def grow(self, target: int, outcome: float | None, rows: Array, most: int, scale: float = 0.0) -> Forecast:
@@ -49,7 +50,9 @@ class Grower:
         return rows[~held], rows[held]
 
     def _conditions(self, rows: Array) -> list[Condition]:
-        searches = [Search(self.table, self.costs, rows[hit], rows[~hit], self.rng) for hit in self._events(rows)]
+        searches = [
+            Search(self.table, self.costs, rows[hit], rows[~hit], self.longest, self.rng) for hit in self._events(rows)
+        ]
         forks = [(search.fork([]), search) for search in searches]
         sure = [fork for fork, search in forks if self._is_sure(fork, search)]
         if not sure or len(rows) < _FEW_ROWS:
@@ -59,7 +62,11 @@ class Grower:
         if len(sure) > 1 and len(np.unique(self.amounts[rows[:: len(rows) // 200 + 1]])) > 2:
             explained = np.array([self._variance_explained(fork, rows) for fork in sure])
             sure = [fork for fork, own in zip(sure, explained, strict=True) if own >= 0.95 * explained.max()]
-        return max(sure, key=lambda fork: fork.worth).conditions if sure else []
+        # Where what brings an event about and what prevents it tell the same, the first is the better guess.
+        return max(sure, key=lambda fork: fork.worth + 3 * self._raises(fork, rows)).conditions if sure else []
+
+    def _raises(self, fork: Fork, rows: Array) -> bool:
+        return bool(self.amounts[self.table.covered(fork.conditions, rows)].mean() > self.amounts[rows].mean())
 
     def _events(self, rows: Array) -> list[Array]:
         """Ways to read these rows' amounts as an event: the two sides of their best split, and each far tail."""

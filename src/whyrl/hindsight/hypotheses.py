@@ -90,7 +90,8 @@ class Investigator:
             if forecast.target == variable and forecast.outcome is not None:
                 chances = forecast.mean[self._under_each_action(forecast, forecast.read(self.past, rows), 0)]
                 after = self.variables[variable].after(before, forecast.outcome)
-                open_ = (chances.max(axis=0) >= 0.5) & (chances.min(axis=0) < 0.25) & (after != before)
+                best, worst = chances.max(axis=0), chances.min(axis=0)
+                open_ = (best >= 0.25) & (worst < best / 2) & (after != before)
                 values[open_] = after[open_]
         return rows[~np.isnan(values)], values[~np.isnan(values)]
 
@@ -128,7 +129,10 @@ class Investigator:
         otherwise, then = self._under_each_action(forecast, evidence, lag), self.past.earlier(rows, lag)
         others = (self.actions[:, None] != self.past.actions[then]).any(axis=2)
         failing = self._matters(forecast, leaves, otherwise) & others
-        return (2 * failing.sum(axis=0) >= np.maximum(others.sum(axis=0), 1)) & (then >= 0), otherwise
+        enough = others.sum(axis=0) / 2
+        if forecast.target < len(self.variables) and self.variables[forecast.target].stepped:
+            enough *= forecast.mean[leaves] > 0.75  # On slippery ground several actions may lead the same way.
+        return (failing.sum(axis=0) >= np.maximum(enough, 1)) & (then >= 0), otherwise
 
     def _reasons(self, forecast: Forecast, rows: Array, evidence: Array, leaves: Array) -> Iterator[Reason]:
         sources: dict[tuple[int | None, int], list[int]] = {}
@@ -150,9 +154,8 @@ class Investigator:
         if forecast.target < len(self.variables):
             for driver in self.variables[forecast.target].drivers:
                 events = np.flatnonzero(self.past.changed[rows, driver] >= 0)
-                if (driver, 0) not in sources:
-                    causes = self.past.changed[rows[events], driver]
-                    yield Reason(driver, events, causes, leaves[events], [], np.empty((0, len(events))), lasting=True)
+                causes = self.past.changed[rows[events], driver]
+                yield Reason(driver, events, causes, leaves[events], [], np.empty((0, len(events))), lasting=True)
 
     def _by_variable(
         self, forecast: Forecast, rows: Array, evidence: Array, leaves: Array, variable: int, columns: list[int]

@@ -5,10 +5,14 @@ A deliberate change that came before every one of the agent's successes is there
 reported as such. One success without it is enough to drop it.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from whyrl.arrays import Array
 from whyrl.episodes.transitions import Transitions
+from whyrl.hindsight.evidence import Column
+from whyrl.hindsight.forecast import Forecast
 from whyrl.hindsight.hypotheses import Investigator
 from whyrl.hindsight.model import LEAST_REWARDS, Presumption, WorldModel
 from whyrl.regression.statistics import dependence
@@ -16,7 +20,9 @@ from whyrl.regression.statistics import dependence
 _BY_CHANCE = 1e-3
 
 
-def presume(model: WorldModel, investigator: Investigator, steps: Transitions, own_doing: list[int]) -> list[Presumption]:
+def presume(
+    model: WorldModel, investigator: Investigator, steps: Transitions, own_doing: list[int]
+) -> list[Presumption]:
     """`own_doing` lists the forecasts of events that the step's action mostly brings about. Later causes come first."""
     if not _has_purpose(model, steps):
         return []
@@ -57,3 +63,30 @@ def _has_purpose(model: WorldModel, steps: Transitions) -> bool:
         if dependence(actions, np.searchsorted(edges, values), np.zeros_like(actions)) > 6:
             return True
     return False
+
+
+def is_randomised(steps: Transitions) -> bool:
+    """Whether some actions are marked as random, or the same state was seen to get different ones."""
+    if steps.explored.mean() > 0.01:
+        return True
+    some = steps[:20_000]
+    states = len(np.unique(some.states, axis=0))
+    return len(np.unique(np.c_[some.states, some.actions], axis=0)) > 1.1 * states
+
+
+def with_habitual_action(forecast: Forecast, actions: Array) -> Forecast:
+    """Without random actions the state foretells the action, and a forecast needs only one of the two.
+
+    If its events all came with one of these `actions`, and not on a timer, that action is taken to be a condition.
+    """
+    needless = any(column.kind in ("action", "age", "count", "after", "change") for column in forecast.columns)
+    if needless or forecast.outcome is None or not len(forecast.tests) or actions.ndim > 1 or np.ptp(actions):
+        return forecast
+    if np.diff(forecast.mean[forecast.children[0]]) < 0:  # Its first fork says when the event does not come.
+        return forecast
+    return replace(
+        forecast,
+        columns=[*forecast.columns, Column("action", 0)],
+        tests=np.vstack([[0, len(forecast.columns), 0], forecast.tests]),
+        bounds=np.vstack([actions[0] + np.array([-0.5, 0.5]), forecast.bounds]),
+    )

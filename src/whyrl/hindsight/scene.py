@@ -86,7 +86,7 @@ def _latest(flags: Array) -> Array:
 
 def _locate(flat: Array, codes: tuple[int, ...]) -> tuple[Array, Array]:
     found = np.isin(flat, codes)
-    return found.any(axis=1), found.argmax(axis=1)
+    return np.asarray(found.any(axis=1)), found.argmax(axis=1)
 
 
 def _groups(flat: Array, first: Array) -> list[tuple[int, ...]]:

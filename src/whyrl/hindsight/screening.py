@@ -10,7 +10,7 @@ from whyrl.hindsight.evidence import FIRST, Column, Mark, Past
 from whyrl.hindsight.variables import Variable
 
 _LONGEST_LAG = 4096
-"""Of a cause that is known by its exact lag alone. A lasting change, or an action that only must come first, has none."""
+"""Of a cause known by its exact lag alone. A lasting change, or an action at any earlier time, has none."""
 
 _MOST_CELLS = 4e7
 _EVER = 10**9
@@ -95,7 +95,8 @@ class Screen:
         totals = np.c_[np.zeros(2), np.cumsum(signals, axis=1, dtype=float)]
         onward = totals[:, None, self.ends] - totals[:, self.firsts + 1]  # The sums over the rest of the episode.
         ever = np.abs(_scores(onward[0].sum(axis=1), onward[1].sum(axis=1), signals[1]))
-        first = np.abs(_scores(*(onward * (self.firsts == self.starts)).sum(axis=2), signals[1]))
+        opening = (onward * (self.firsts == self.starts)).sum(axis=2)
+        first = np.abs(_scores(opening[0], opening[1], signals[1]))
         for index, counts in self.totals.items():
             ever[index] = max(ever[index], abs(signals[0] @ counts) / np.sqrt(signals[1] @ counts**2 + 1e-12))
         columns = [Column("count", mark=self.marks[index], reach=_EVER) for index in _best(ever, len(ever))]

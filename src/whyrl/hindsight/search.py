@@ -1,6 +1,7 @@
 """The search for the few conditions that, together, best tell the steps with an event from those without."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from whyrl.arrays import Array
 from whyrl.hindsight.table import Condition, Table
 
 LEAST_EVENTS = 4
-_MOST_CONDITIONS = 6
 _SAMPLED = 1200, 3000
 _FINALISTS = 4
 _PAIRED_BINS = 256
@@ -36,14 +36,17 @@ class Search:
     costs: Array  # (columns,): of one condition on each
     hits: Array
     misses: Array
+    longest: int
     rng: np.random.Generator
+
+    @cached_property
+    def _blind(self) -> float:
+        return float(_likelihood(np.array(len(self.hits)), np.array(len(self.misses))))
 
     def fork(self, start: list[Condition]) -> Fork:
         """Conditions are added while they pay, and each is then tried against its best replacement."""
         best = self._fork(start)
-        while (
-            len(best.conditions) < _MOST_CONDITIONS and (longer := self._extended(best.conditions)).worth > best.worth
-        ):
+        while len(best.conditions) < self.longest and (longer := self._extended(best.conditions)).worth > best.worth:
             best = self._pruned(longer)
         if len(best.conditions) > 1:
             for condition in best.conditions:
@@ -93,7 +96,7 @@ class Search:
         """Of giving the covered steps their own rate. It is 0 unless that rate is the higher one."""
         all_hits, all_misses = len(self.hits), len(self.misses)
         gain = _likelihood(hits, misses) + _likelihood(all_hits - hits, all_misses - misses)
-        gain -= _likelihood(np.array(all_hits), np.array(all_misses))
+        gain -= self._blind
         return np.where((hits >= LEAST_EVENTS) & (hits * all_misses > misses * all_hits), gain, 0)
 
     def _sample(self, rows: Array, most: int) -> Array:
@@ -106,7 +109,7 @@ class Search:
             return Fork(conditions, -np.inf)
         size = int(table.starts[-1])
         samples = [self._sample(rows, most) for rows, most in zip(sides, _SAMPLED, strict=True)]
-        counts = [
+        counts: list[Array] = [
             np.bincount(table.bins.take(some, axis=0).ravel(), minlength=size) * (len(rows) / len(some))
             for rows, some in zip(sides, samples, strict=True)
         ]
@@ -128,8 +131,10 @@ class Search:
         """The candidates, from counts per bin: up to a value, from one, a narrow range, or all but a range."""
         table, live = self.table, np.flatnonzero(hits)
         column = table.column_of[live]
-        ranges = [(table.starts[column], live), (live, table.starts[column + 1] - 1), (live, live)]
-        single = 3 * len(live)
+        ranges = [(table.starts[column], live), (live, table.starts[column + 1] - 1)]
+        live, column = live[exact := table.exact[column]], column[exact]  # No single bin of a continuum is special.
+        ranges.append((live, live))
+        single = sum(len(low) for low, _ in ranges)
         for width in (1, 2, 4, 8):
             alike = column[width:] == column[:-width]
             ranges.append((live[:-width][alike], live[width:][alike]))
@@ -158,6 +163,6 @@ class Search:
 
 
 def _likelihood(hits: Array, misses: Array) -> Array:
-    hits, misses = np.maximum(hits, 1e-9), np.maximum(misses, 1e-9)
-    total = hits + misses
-    return hits * np.log(hits / total) + misses * np.log(misses / total)
+    hits, misses = np.maximum(hits, 1e-6), np.maximum(misses, 1e-6)
+    share = hits / (hits + misses)
+    return hits * np.log(share) + misses * np.log(1 - share)

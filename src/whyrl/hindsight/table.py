@@ -10,7 +10,7 @@ from whyrl.arrays import Array
 from whyrl.hindsight.evidence import Column, Past
 
 _EXACT_BINS = 2048
-_CONTINUOUS_BINS = 96
+_CONTINUOUS_BINS = 64
 _BLOCK = 250
 
 
@@ -29,31 +29,43 @@ class Condition:
 class Table:
     columns: list[Column]
     edges: list[Array]  # the bounds between each column's bins
+    exact: Array  # (columns,): false where a bin is a slice of a continuum
     bins: Array  # (n, columns)
     block: Array  # (n,): steps in one block may be alike for reasons that the evidence does not show
 
     @classmethod
     def of(cls, past: Past) -> Self:
-        return cls([], [], np.empty((len(past), 0), dtype=np.int32), np.cumsum(past.step % _BLOCK == 0) - 1)
+        return cls(
+            [],
+            [],
+            np.empty(0, dtype=bool),
+            np.empty((len(past), 0), dtype=np.int32),
+            np.cumsum(past.step % _BLOCK == 0) - 1,
+        )
 
-    def extended(self, columns: list[Column], past: Past) -> Self:
-        """With those of `columns` that it lacks and that are not constant."""
+    def extended(self, columns: list[Column], past: Past, special: Array | None = None) -> Self:
+        """With those of `columns` that it lacks and that are not constant. Bins are finer around the `special` rows."""
         rows, known = np.arange(len(past)), set(self.columns)
         kept, edges, bins, first = list(self.columns), list(self.edges), [], int(self.starts[-1])
-        for column in dict.fromkeys(columns):
-            if column not in known and len(own := _edges(values := column.read(past, rows), column)):
+        exact = self.exact.tolist()
+        for column in (column for column in dict.fromkeys(columns) if column not in known):
+            if len(own := _edges(values := column.read(past, rows), column)):
+                exact.append(
+                    column.kind in ("age", "step")
+                    or len(own) <= min(_EXACT_BINS, max(_CONTINUOUS_BINS, len(rows) // 5))
+                )
+                own = own if exact[-1] else _thinned(own, values, special)
                 kept.append(column)
                 edges.append(own)
                 bins.append(np.searchsorted(own, values).astype(np.int32) + first)
                 first += len(own) + 1
         return type(self)(
-            kept, edges, np.hstack([self.bins, np.stack(bins, axis=1)]) if bins else self.bins, self.block
+            kept,
+            edges,
+            np.array(exact, dtype=bool),
+            np.hstack([self.bins, np.stack(bins, axis=1)]) if bins else self.bins,
+            self.block,
         )
-
-    def only(self, columns: list[int]) -> Self:
-        narrow = type(self)([self.columns[i] for i in columns], [self.edges[i] for i in columns], self.bins, self.block)
-        shift = (narrow.starts[:-1] - self.starts[columns]).astype(np.int32)
-        return type(self)(narrow.columns, narrow.edges, self.bins.take(columns, axis=1) + shift, self.block)
 
     @cached_property
     def starts(self) -> Array:
@@ -91,8 +103,17 @@ def _edges(values: Array, column: Column) -> Array:
         edges = (levels[:-1] + levels[1:]) / 2
     if column.kind in ("age", "step") and len(edges) > _EXACT_BINS:
         return edges[np.unique(np.r_[:_EXACT_BINS, np.geomspace(_EXACT_BINS, len(edges) - 1, 512).astype(int)])]
-    if len(edges) > min(_EXACT_BINS, max(_CONTINUOUS_BINS, len(values) // 5)) and column.kind not in ("age", "step"):
-        shares = np.r_[0, 0.001, 0.003, 0.01, 1:_CONTINUOUS_BINS, 0.99, 0.997, 0.999, 1]
-        shares[4:-4] /= _CONTINUOUS_BINS
-        return edges[np.unique(np.searchsorted(edges, np.quantile(values, shares)).clip(max=len(edges) - 1))]
     return edges
+
+
+def _thinned(edges: Array, values: Array, special: Array | None) -> Array:
+    """Those nearest to even quantiles, and a few more in each tail."""
+    shares = np.r_[np.linspace(0, 1, _CONTINUOUS_BINS + 1), 0.001, 0.003, 0.997, 0.999]
+    places = np.searchsorted(edges, np.quantile(values, shares))
+    if special is not None and len(own := np.unique(values[special])) > 1:
+        # A threshold that sets them apart lies just beyond their ends, or at the sides of their widest gaps.
+        gaps = np.argsort(np.diff(own))[-3:]
+        places = np.r_[
+            places, np.searchsorted(edges, own[[0, *gaps + 1]]) - 1, np.searchsorted(edges, own[[-1, *gaps]])
+        ]
+    return edges[np.unique(places.clip(0, len(edges) - 1))]

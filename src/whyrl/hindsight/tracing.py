@@ -69,7 +69,7 @@ class Tracer:
     @cached_property
     def steered(self) -> Array:
         """(slots,): whether any action reaches the slot."""
-        reached = self.graph.controlled.any(axis=0)
+        reached = np.asarray(self.graph.controlled.any(axis=0))
         while ((wider := reached | (self._parents @ reached)) != reached).any():
             reached = wider
         return reached
@@ -174,7 +174,9 @@ class Tracer:
             members = list(slots)
             for slot in members:
                 members += [
-                    p for p in np.flatnonzero(self._parents[slot] & self.routine & self.steered) if p not in members
+                    p
+                    for p in np.flatnonzero(self._parents[slot] & self.routine & self.steered).tolist()
+                    if p not in members
                 ]
             self._closures[slots] = members
         return self._closures[slots]
@@ -217,7 +219,9 @@ def _hunches(model: WorldModel, past: Past, paid: list[int], width: int) -> dict
     for each in model.presumptions:
         effect, cause = model.forecasts[each.effect], model.forecasts[each.cause]
         rows = np.array(paid, dtype=int) if effect is model.reward else investigator.events(effect)
-        for row, then in zip(rows.tolist(), latest_before(investigator.events(cause), rows, past.step).tolist(), strict=True):
+        for row, then in zip(
+            rows.tolist(), latest_before(investigator.events(cause), rows, past.step).tolist(), strict=True
+        ):
             found.setdefault(row * width + effect.target, []).extend([then * width + cause.target] * (then >= 0))
     return found
 
@@ -233,4 +237,6 @@ def with_histories(graph: EventGraph, model: WorldModel, steps: Transitions, nod
     paid = [step] * bool(needs or graph.controlled.ravel()[node]) * bool(steps.rewards[step] > model.pay.usual)
     found = Tracer(graph, model, Past.of(steps), paid).trace(needs, node)
     added = np.array([(effect, cause, 0) for effect, cause in found.links if cause < effect], dtype=int).reshape(-1, 3)
-    return EventGraph.of(graph.controlled, [np.array([graph.effects, graph.causes, graph.lasting]), added.T]), found.presumed
+    return EventGraph.of(
+        graph.controlled, [np.array([graph.effects, graph.causes, graph.lasting]), added.T]
+    ), found.presumed

@@ -157,7 +157,7 @@ def _tiles(frames: Array, size: int) -> Array:
 
 
 def _clutter(pairs: Array, size: int) -> tuple[bool, float]:
-    """The right tile is one of which few change in a step, between few looks. `pairs` has the befores, then the afters."""
+    """The right tile is one of which few change in a step, between few looks. `pairs` is befores, then afters."""
     before, after = np.split(_tiles(pairs, size), 2)
     changed = (before != after).any(axis=-1)
     looks = len(_looks(np.vstack([before[changed], after[changed]])))

@@ -55,6 +55,7 @@ def _contradictions(graph: InfluenceGraph, found: InfluenceGraph) -> list[str]:
     used, seen = ({(edge.source, edge.target): edge.actions for edge in each.links} for each in (graph, found))
     # One step's data can neither confirm a delayed cause, nor tell it from what stands in for it.
     notes, waiting = [], {edge.target for edge in graph.links if edge.delay > 1}
+    waiting |= {edge.target for edge in graph.links if edge.source in waiting and edge.target in GOALS}
     for pair in (pair for pair in {**used, **seen} if pair[1] not in waiting):
         arrow = " -> ".join(pair)
         ours, theirs = used.get(pair, ()), seen.get(pair, ())

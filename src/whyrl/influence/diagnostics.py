@@ -53,7 +53,7 @@ def diagnose(equations: Equations, training: Transitions, held_out: Transitions)
         means = sum(_predictions(equations, steps, level) for level in (np.arange(7) + 0.5) / 7) / 7
         residuals = _truths(steps) - means
     inputs = frame.inputs(steps.states, steps.actions)
-    history = History.of(inputs[frame.acting], steps)
+    history = History.of(inputs[frame.acting], steps, bool(frame.integer.all()))
     found = []
     for name, error, ratio, residual in zip(
         [*frame.variables, REWARD, TERMINATED], errors, relative, residuals, strict=True

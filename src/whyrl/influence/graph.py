@@ -9,7 +9,7 @@ from whyrl.episodes.data import ACTION, REWARD, TERMINATED
 
 @dataclass(frozen=True)
 class Edge:
-    """Under any of `actions`, `source` bears on `target` `delay` steps later. Only a delayed one starts at the action."""
+    """Under any of `actions`, `source` bears on `target` `delay` steps later. A delayed source may be the action."""
 
     source: str
     target: str

@@ -23,8 +23,8 @@ class History:
     follows: Array
 
     @classmethod
-    def of(cls, actions: Array, steps: Transitions) -> Self:
-        """`actions` (columns, n) are the actions as regression inputs."""
+    def of(cls, actions: Array, steps: Transitions, discrete: bool) -> Self:
+        """`actions` (columns, n) are the actions as regression inputs. If `discrete`, rare changes count too."""
         rows = np.arange(len(steps))
         first = np.maximum.accumulate(np.where(steps.follows, 0, rows))
         signals = np.vstack([actions, steps.explored])
@@ -32,6 +32,10 @@ class History:
         counts = np.cumsum(signals, axis=1) - signals
         lags = range(1, max(1, min(_LAGS, _MOST_COLUMNS // len(signals))) + 1)
         lagged = [signals[:, np.maximum(rows - lag, 0)] * (rows - lag >= first) for lag in lags]
+        # A switch may start a timer.
+        changes = (steps.states != steps.next_states).T
+        switches = changes[(changes.mean(axis=1) < 0.1) & changes.any(axis=1) & discrete][: _MOST_COLUMNS // _LAGS]
+        lagged += [switches[:, np.maximum(rows - lag, 0)] * (rows - lag >= first) for lag in range(1, _LAGS + 1)]
         # If an action has one effect when it is random and another when it is chosen, the agent saw what we cannot.
         confounded = actions * steps.explored
         whole = [signals[:, first] * (rows > first), counts - counts[:, first]]

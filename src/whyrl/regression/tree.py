@@ -105,7 +105,7 @@ class Tree:
 def grow_classifier(
     inputs: Array, target: Array, columns: Array, evidence: float, weights: Array | None = None
 ) -> Tree:
-    """Splits are kept only where they gain `evidence` bits per leaf. `weights` counts the steps that each row stands for."""
+    """Splits are kept only where they gain `evidence` bits per leaf. `weights` counts each row's steps."""
     from sklearn.tree import DecisionTreeClassifier
 
     if not len(columns):

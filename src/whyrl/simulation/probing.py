@@ -28,7 +28,9 @@ def wander(simulator: Simulator, steps: int, rng: np.random.Generator) -> list[E
     return _played(simulator, steps, noise, rng)
 
 
-def _played(simulator: Simulator, steps: int, overrides: Callable[[], Override], rng: np.random.Generator) -> list[Episode]:
+def _played(
+    simulator: Simulator, steps: int, overrides: Callable[[], Override], rng: np.random.Generator
+) -> list[Episode]:
     episodes: list[Episode] = []
     with global_randomness_kept():
         while steps > 0:

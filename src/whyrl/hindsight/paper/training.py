@@ -23,7 +23,7 @@ _MOST_ROUNDS = 12
 
 
 class Networks(nn.Module):
-    """`groups` counts the variables, the reward and termination. With pictures, the VAE's codes replace the variables."""
+    """`groups` counts the variables, the reward and termination. A picture's codes replace the variables."""
 
     def __init__(self, groups: int, controls: int, channels: int, window: int) -> None:
         super().__init__()
