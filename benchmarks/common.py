@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import gymnasium as gym
@@ -77,9 +78,10 @@ def cached(name: str, compute: Any) -> Any:
 
 
 def command(*arguments: Any) -> float:
-    return seconds(
-        subprocess.run, [sys.executable, "-m", "whyrl", *map(str, arguments)], check=True, capture_output=True
-    )
+    """The seconds that a whyrl command takes."""
+    start = perf_counter()
+    subprocess.run([sys.executable, "-m", "whyrl", *map(str, arguments)], check=True, capture_output=True)
+    return perf_counter() - start
 
 
 def show(rows: Sequence[dict[str, Any]]) -> None:

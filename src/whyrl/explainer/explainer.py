@@ -39,6 +39,11 @@ class Explainer:
         self._knowledge, self._spaces = knowledge, spaces or (agent.spaces if agent else episodes.origin)
 
     @property
+    def knowledge(self) -> Knowledge:
+        """What a model file holds. Its parts are not a public interface."""
+        return self._knowledge
+
+    @property
     def episodes(self) -> Episodes:
         return self._knowledge.episodes
 

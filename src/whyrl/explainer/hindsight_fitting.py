@@ -13,7 +13,7 @@ from whyrl.hindsight.model import LEAST_REWARDS, WorldModel
 from whyrl.hindsight.views import Grid, find_grids, seen_through
 
 
-def fit_hindsight(episodes: Episodes, pictures: Grid | None, paper: bool, seed: int) -> Hindsight:
+def learn_hindsight(episodes: Episodes, pictures: Grid | None, paper: bool, seed: int) -> Hindsight:
     """`pictures` is how the episodes' pictures became variables, if they did."""
     grids = find_grids(episodes)
     seen = seen_through(grids, episodes)
@@ -21,11 +21,15 @@ def fit_hindsight(episodes: Episodes, pictures: Grid | None, paper: bool, seed: 
         require("torch", "torch", "The paper's explanatory world model")
         from whyrl.hindsight.paper.training import fit_paper_model
 
-        found = Hindsight(grids, fit_paper_model(seen, seed))
-    else:
-        backdrop = [name for grid in [*grids, pictures] if grid for name in grid.scene.backdrop]
-        model = fit_world_model(seen.variables, Transitions.of(seen), np.random.default_rng([seed, 6]), backdrop)
-        found = Hindsight(grids, model)
+        return Hindsight(grids, fit_paper_model(seen, seed))
+    backdrop = [name for grid in [*grids, pictures] if grid for name in grid.scene.backdrop]
+    rng = np.random.default_rng([seed, 6])
+    return Hindsight(grids, fit_world_model(seen.variables, Transitions.of(seen), rng, backdrop))
+
+
+def fit_hindsight(episodes: Episodes, pictures: Grid | None, paper: bool, seed: int) -> Hindsight:
+    """The same, with a warning if it has learned nothing of the reward for want of rewards."""
+    found = learn_hindsight(episodes, pictures, paper, seed)
     rare = found.model.pay.strays if isinstance(found.model, WorldModel) else found.model.rewards
     learned = isinstance(found.model, WorldModel) and (len(found.model.reward.tests) or found.model.pay.usual)
     if not learned and rare < LEAST_REWARDS:

@@ -57,28 +57,35 @@ _KINDS: dict[str, Any] = {
 }
 
 
-def write_model(knowledge: Knowledge, path: PathLike) -> None:
+def pack(content: Any) -> dict[str, bytes]:
+    """The members of a zip that hold `content`."""
     arrays: dict[str, Array] = {}
-    document = json.dumps({"format": "whyrl", "version": VERSION, "content": _encode(knowledge, arrays)})
+    document = json.dumps({"format": "whyrl", "version": VERSION, "content": _encode(content, arrays)})
     members = {"model.json": document.encode(), "arrays.safetensors": safetensors.numpy.save(arrays)}
-    _check_sizes({name: len(content) for name, content in members.items()}, "This model")
+    _check_sizes({name: len(member) for name, member in members.items()}, "This model")
+    return members
+
+
+def unpack(archive: zipfile.ZipFile, name: str, folder: str = "") -> Any:
+    _check_sizes({member: archive.getinfo(folder + member).file_size for member in MAX_BYTES}, name)
+    document = json.loads(archive.read(folder + "model.json"))
+    if document["version"] > VERSION:
+        raise _Refused(f"{name} has format version {document['version']}, from a later whyrl. Upgrade whyrl.")
+    return _decode(document["content"], safetensors.numpy.load(archive.read(folder + "arrays.safetensors")))
+
+
+def write_model(knowledge: Knowledge, path: PathLike) -> None:
+    members, packing = pack(knowledge), zipfile.ZIP_DEFLATED if knowledge.pictures else zipfile.ZIP_STORED
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
-        for name, content in members.items():
-            packing = zipfile.ZIP_DEFLATED if knowledge.pictures else zipfile.ZIP_STORED
-            archive.writestr(
-                zipfile.ZipInfo(name), content, packing, 1
-            )  # Without a date, equal models are equal files.
+        for name, member in members.items():
+            archive.writestr(zipfile.ZipInfo(name), member, packing, 1)  # Without a date, equal models are equal files.
 
 
 def read_model(path: PathLike) -> Knowledge:
     source = existing(path, "model file")
     try:
         with zipfile.ZipFile(source) as archive:
-            _check_sizes({name: archive.getinfo(name).file_size for name in MAX_BYTES}, str(path))
-            document = json.loads(archive.read("model.json"))
-            if document["version"] > VERSION:
-                raise _Refused(f"{path} has format version {document['version']}, from a later whyrl. Upgrade whyrl.")
-            knowledge = _decode(document["content"], safetensors.numpy.load(archive.read("arrays.safetensors")))
+            knowledge = unpack(archive, str(path))
         _try_out(knowledge)
     except _Refused:
         raise

@@ -84,6 +84,11 @@ class Causes(Result):
 
 
 @dataclass(frozen=True, repr=False)
+class Milestones(Result):
+    milestones: list[Entry]
+
+
+@dataclass(frozen=True, repr=False)
 class Credit(Result):
     episode: int
     credit: list[float]

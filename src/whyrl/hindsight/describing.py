@@ -42,7 +42,7 @@ def describe(model: WorldModel, steps: Transitions, past: Past, rng: np.random.G
             ] + timed
         relations += usual
     variables = _with_roles(model, steps, control, relations)
-    steered = _steered(relations, [target for target, share in control.items() if share > 0.05])
+    steered = steered_by_actions(relations, [target for target, share in control.items() if share > 0.05])
     pay = replace(
         model.pay,
         dense=_is_dense(model, steps, past, steered),
@@ -73,7 +73,7 @@ def _usual_pay(model: WorldModel, steps: Transitions, past: Past) -> Pay:
     if np.mean(rewards == np.median(rewards)) > 0.7:  # The exceptions are no part of the steady pay.
         return Pay(float(np.median(rewards)), leaf)
     sure = abs(rewards.mean()) > 4 * rewards.std() / np.sqrt(len(rewards))
-    return Pay(float(rewards.mean()) if sure else 0.0, leaf)
+    return Pay(float(rewards.mean()) if sure else 0.0, leaf, noisy=True)
 
 
 def _share(own: list[_Sample], flags: list[Array]) -> float:
@@ -103,7 +103,7 @@ def _relations(target: int, own: list[_Sample], steps: Transitions) -> list[Rela
     return relations
 
 
-def _steered(relations: list[Relation], controlled: list[int]) -> list[int]:
+def steered_by_actions(relations: list[Relation], controlled: list[int]) -> list[int]:
     """The targets that the actions reach."""
     reached = [*controlled, *(relation.target for relation in relations if relation.source is None)]
     for source in reached:

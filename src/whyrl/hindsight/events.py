@@ -58,6 +58,16 @@ class EventGraph:
 
         With `whole`, the shares of each reward are scaled to add up to it.
         """
+        source, step, share = self._shares(rewards, beta)
+        amounts = rewards[source] * share / (np.bincount(source, share)[source] if whole else 1)
+        return np.bincount(step, amounts, len(rewards)).astype(float)
+
+    def handed_on(self, rewards: Array, beta: float) -> Array:
+        """(steps,): whether Equation 1 gives any of the step's reward to an action."""
+        return np.isin(np.arange(len(rewards)), self._shares(rewards, beta)[0])
+
+    def _shares(self, rewards: Array, beta: float) -> tuple[Array, Array, Array]:
+        """For each share: the reward's step, the action's step, and the part of the reward."""
         size, steps = self.controlled.size, len(rewards)
         sources = np.flatnonzero(np.abs(rewards) >= CUT_OFF)
         nodes = sources * self.width + REWARD_SLOT % self.width
@@ -77,10 +87,7 @@ class EventGraph:
             found = found[(np.diff(found, prepend=-1) > 0) & ~_among(found, seen)]
             seen, (sources, nodes) = np.sort(np.r_[seen, found], kind="stable"), np.divmod(found, size)
         source, step, share = np.hstack(shares)
-        source, step = source.astype(int), step.astype(int)
-        return np.bincount(
-            step, rewards[source] * share / (np.bincount(source, share)[source] if whole else 1), steps
-        ).astype(float)
+        return source.astype(int), step.astype(int), share
 
 
 def _among(keys: Array, ordered: Array) -> Array:

@@ -50,6 +50,7 @@ class Pay:
 
     usual: float = 0.0  # what a step brings when nothing special happens
     leaf: int = 0  # where the reward's forecast puts such a step
+    noisy: bool = False  # whether such steps bring different amounts
     dense: bool = False  # whether each step's reward follows the agent's continuous steering
     grace: int | None = None  # where staying alive pays, the steps that even the shortest episode lasted
     strays: int = 0  # the rewards that the forecast is nowhere near

@@ -1,0 +1,116 @@
+"""What each action is worth on the way to the reward, from all the steps seen so far, failed episodes included.
+
+Within a stage, each view is a small decision process of its own. They meet where the stage changes, so the way to each
+milestone is learned in the view that suits it. An action's credit is its expected change in that worth, against the
+best action's. It is never above 0, so no loop, wait or repeated milestone can collect any.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from whyrl.arrays import Array
+from whyrl.regression.statistics import distinct
+from whyrl.training.lens import Sighting
+
+_MOST_SWEEPS = 200
+_HOPE = 3.0  # a stage that was never explored may hold this many times the largest reward so far
+_WASTED = 3  # steps, for which an action gets the lowest credit
+_MOST_STAGES = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    cells: Array  # rising
+    worth: Array  # (cells + 1,); the last is for a cell that was never seen
+    credit: Array  # (cells + 1, actions), from -1 to 0; NaN for an action that was never tried there
+    rewarded: bool  # false while it only leads to stages that are little explored
+    stages: int
+
+    @classmethod
+    def of(cls, seen: Sighting, actions: int, usual: float, gamma: float) -> Self | None:
+        """None if the stages are so many that they are no milestones."""
+        stage_numbers, stage = np.unique(seen.stages, return_inverse=True)
+        if len(stage_numbers) > _MOST_STAGES:
+            return None
+        cells, cell = np.unique(seen.cells, return_inverse=True)
+        stage, cell = stage.reshape(seen.stages.shape), cell.reshape(seen.cells.shape)
+        stage_of = np.zeros(len(cells), dtype=int)
+        stage_of[cell] = stage[:, None]
+        # Rewards are counted from the usual one, so an episode's end saves its costs to come, or forfeits its pay.
+        gains = seen.rewards - seen.terminated * usual * gamma / (1 - gamma)
+        rewarded = bool((gains > 0).any())
+        hope = (_HOPE * gains.max() if rewarded else np.abs(gains).max() or 1) * _novelty(stage, seen.step)[stage_of]
+        worth, values = _solve(seen, stage, cell, stage_of, gains, hope, actions, gamma)
+        best = values.max(axis=1, keepdims=True, initial=-np.inf, where=~np.isnan(values))
+        unit = _WASTED * (1 - gamma) * np.maximum(np.abs(worth), 0.02 * np.abs(worth).max() + 1e-12)
+        credit = np.clip((values - best) / unit[:, None], -1, 0)
+        return cls(
+            cells, np.r_[worth, -np.inf], np.vstack([credit, np.full(actions, np.nan)]), rewarded, len(stage_numbers)
+        )
+
+    def __call__(self, seen: Sighting) -> Array:
+        """(steps, actions): each action's credit, in the view that finds the step's state worth most."""
+        places = np.searchsorted(self.cells, seen.cells[0])
+        places[self.cells[places.clip(max=len(self.cells) - 1)] != seen.cells[0]] = len(self.cells)
+        return self.credit[places[self.worth[places].argmax(axis=0), np.arange(places.shape[1])]]
+
+
+def _novelty(stage: Array, step: Array) -> Array:
+    """For each stage, from 1 down, by how many episodes reached it. One that is known to lead further falls fast."""
+    count, episode = stage.max() + 1, np.cumsum(step == 0)
+    visits = np.bincount(np.unique(episode * count + stage) % count, minlength=count)
+    sources, targets = np.divmod(np.unique(stage[0] * count + stage[1]), count)
+    depth = np.full(count, count)
+    depth[stage[0, step == 0]] = 0
+    for _ in range(min(count, 64)):
+        np.minimum.at(depth, targets, depth[sources] + 1)
+    leads_on = np.bincount(sources, depth[targets] > depth[sources], count) > 0
+    return np.where(leads_on | (depth == 0), 0.2 / (1 + visits), 1 / np.sqrt(1 + visits))
+
+
+def _solve(
+    seen: Sighting, stage: Array, cell: Array, stage_of: Array, gains: Array, hope: Array, actions: int, gamma: float
+) -> tuple[Array, Array]:
+    """Value iteration: the worth of each cell, and of each action in it."""
+    count, views = len(stage_of), cell.shape[1]
+    # The end of an episode is one more cell, worth nothing. After it come the landings: the cells of all views at once.
+    crossing = (stage[0] != stage[1]) & ~seen.terminated
+    firsts, landing = distinct(cell[1][:, crossing].T)
+    landings = cell[1][:, crossing][:, firsts]
+    following = np.where(seen.terminated, count, cell[1])
+    following[:, crossing] = count + 1 + landing
+    size = count + 1 + len(firsts)
+
+    # What comes by itself is pooled over the whole stage, or the action that it happened to follow would get its credit.
+    stages, passive = stage.max() + 1, seen.passive
+    visits = np.maximum(np.bincount(stage[0], minlength=stages), 1)
+    leaving = passive & (crossing | seen.terminated)
+    staying = (1 - np.bincount(stage[0], leaving, stages) / visits)[stage_of, None]
+    income = np.bincount(stage[0], gains * passive, stages)
+
+    pairs = (cell[0] * actions + seen.actions)[:, ~leaving]
+    tried = np.bincount(pairs.ravel(), minlength=count * actions)
+    earned = np.bincount(pairs.ravel(), np.tile((gains * ~passive)[~leaving], views), count * actions) / np.maximum(
+        tried, 1
+    )
+    edges, times = np.unique(pairs * size + following[:, ~leaving], return_counts=True)
+    pair, target = np.divmod(edges, size)
+    chance, untried = gamma * times / tried[pair], np.where(tried, 0, -np.inf).reshape(count, actions)
+    source, exits = stage[0, leaving], following[0, leaving]
+
+    worth = np.zeros(size)
+    for _ in range(_MOST_SWEEPS):
+        by_itself = ((income + gamma * np.bincount(source, worth[exits], stages)) / visits)[stage_of, None]
+        values = (earned + np.bincount(pair, chance * worth[target], count * actions)).reshape(count, actions)
+        values = staying * values + by_itself + untried
+        best = np.maximum.reduce(list(values.T))
+        best = np.where(np.isinf(best), by_itself[:, 0], best)
+        best += np.maximum(hope - np.maximum(best, 0), 0)
+        change = np.abs(best - worth[:count]).max()
+        worth[:count] = best
+        worth[count + 1 :] = worth[landings].max(axis=0)
+        if change < 0.05 * (1 - gamma) * np.abs(best).max():
+            break
+    return worth[:count], np.where(np.isinf(values), np.nan, values)

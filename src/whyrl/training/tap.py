@@ -1,0 +1,96 @@
+"""Listening in on a vector environment, for the observations and rewards as they were before any normalising."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common import vec_env
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+
+from whyrl.arrays import Array
+from whyrl.envs.spaces import Outline, Spaces
+from whyrl.episodes.data import Episode
+from whyrl.training.experience import Experience
+
+# These keep the task as it is. Any other wrapper may change the reward, so the tap stays outside it.
+_TRANSPARENT = (
+    vec_env.VecNormalize,
+    vec_env.VecTransposeImage,
+    vec_env.VecFrameStack,
+    vec_env.VecMonitor,
+    vec_env.VecCheckNan,
+)
+
+
+class Tap(VecEnvWrapper):
+    def __init__(self, env: VecEnv) -> None:
+        self.outer, self.holder = env, None
+        while isinstance(env, _TRANSPARENT):
+            self.holder, env = env, env.venv
+        super().__init__(env)
+        self.experience = Experience(self._spaces())
+        self.steps = 0  # of this rollout
+        self.ended: list[list[Episode]] = []  # for each environment, the episodes that ended in this rollout
+
+    def _spaces(self) -> Spaces:
+        inner = self.venv.envs[0] if isinstance(self.venv, vec_env.DummyVecEnv) else None
+        if inner is not None:
+            return Spaces(inner)
+        outline = Outline(self.observation_space, self.action_space)
+        names = dict(self.venv.get_attr("metadata", 0)[0].get("whyrl", {}))
+        if len(names.get("variables", ())) != len(Spaces(outline).variables):
+            names.pop("variables", None)
+        outline.metadata = {"whyrl": names}
+        return Spaces(outline)
+
+    @contextmanager
+    def attached(self) -> Iterator[VecEnv]:
+        """The environment with the tap in it. Afterwards it is as the user made it."""
+        self.steps, self.ended = 0, [[] for _ in range(self.num_envs)]
+        if self.holder is None:
+            yield self
+            return
+        self.holder.venv = self
+        try:
+            yield self.outer
+        finally:
+            self.holder.venv = self.venv
+
+    def reset(self) -> Any:
+        observations = self.venv.reset()
+        for lane in range(self.num_envs):
+            self.experience.begin(lane, _lane(observations, lane))
+        return observations
+
+    def step_async(self, actions: Array) -> None:
+        self._actions = actions.tolist()
+        self.venv.step_async(actions)
+
+    def step_wait(self) -> Any:
+        result = observations, rewards, dones, infos = self.venv.step_wait()
+        self.steps += 1
+        for lane, (action, reward, done) in enumerate(
+            zip(self._actions, rewards.tolist(), dones.tolist(), strict=True)
+        ):
+            seen = _lane(observations, lane)
+            self.experience.add(lane, action, reward, infos[lane]["terminal_observation"] if done else seen)
+            if done:
+                self.ended[lane].append(self.experience.end(lane, not infos[lane].get("TimeLimit.truncated", False)))
+                self.experience.begin(lane, seen)
+        return result
+
+    def rollout(self) -> tuple[list[Episode], Array]:
+        """The episodes that the rollout was part of, and (steps, environments) its rows among all of their steps."""
+        episodes: list[Episode] = []
+        ends = []
+        for lane, ended in enumerate(self.ended):
+            episodes += [*ended, *filter(None, [self.experience.so_far(lane)])]
+            ends.append(sum(map(len, episodes)))
+        return episodes, np.array(ends) + np.arange(-self.steps, 0)[:, None]
+
+
+def _lane(observations: Any, lane: int) -> Any:
+    if isinstance(observations, dict):
+        return {key: part[lane] for key, part in observations.items()}
+    return observations[lane]
