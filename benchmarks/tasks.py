@@ -21,6 +21,7 @@ WINDOW = 50
 """A run is done when 90% of its last so many episodes succeeded."""
 
 PPO_SETTINGS = {"n_steps": 128, "batch_size": 256, "n_epochs": 10, "device": "cpu"}
+PPO_SETTINGS["policy_kwargs"] = {"optimizer_kwargs": {"eps": 1e-5, "fused": True}}  # The same Adam, but faster.
 ENVIRONMENTS = 8
 
 
@@ -30,8 +31,13 @@ def flat_door_key(size: int) -> gym.Env[Any, Any]:
     env = foreign.door_key(size)
     # No learner here reads the agent's own partial view, which takes most of a step's time to work out.
     grid: Any = env.unwrapped
-    grid.gen_obs = lambda: {"image": np.zeros((7, 7, 3), np.uint8), "direction": grid.agent_dir, "mission": grid.mission}
-    return gym.wrappers.FlattenObservation(ImgObsWrapper(env))
+    grid.gen_obs = lambda: {
+        "image": np.zeros((7, 7, 3), np.uint8),
+        "direction": grid.agent_dir,
+        "mission": grid.mission,
+    }
+    # Stable-Baselines3 would store normalised observations as the bytes that the space declares.
+    return gym.wrappers.DtypeObservation(gym.wrappers.FlattenObservation(ImgObsWrapper(env)), np.float32)
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,7 @@ class Success(BaseCallback):
 def run(learner: Any, task: str, seed: int, cap: int = CAP, stop: bool = True, **settings: Any) -> dict[str, Any]:
     """The steps to 90% success, or None at the cap; the seconds until then; and the last episodes' success."""
     torch.set_num_threads(1)
+    torch.distributions.Distribution.set_default_validate_args(False)
     model = learner("MlpPolicy", TASKS[task].environments(seed), seed=seed, **PPO_SETTINGS | settings)
     success, start = Success(stop), time.perf_counter()
     model.learn(cap, success)

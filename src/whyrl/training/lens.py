@@ -28,6 +28,7 @@ class Sighting:
 
     stages: Array  # (2, steps): before each step and after it
     cells: Array  # (2, views, steps)
+    foreign: Array  # (views, steps): whether the step reached a goal that is another view's
     actions: Array
     rewards: Array  # less the usual reward, and without the noise that no action causes
     terminated: Array
@@ -36,19 +37,26 @@ class Sighting:
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
-        return cls(
-            *(np.concatenate(each, axis=-1) for each in zip(*(vars(part).values() for part in parts), strict=True))
-        )
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*(np.concatenate(each, axis=-1) for each in fields))
 
     def __getitem__(self, rows: Array | slice) -> Self:
         return type(self)(*(each[..., rows] for each in vars(self).values()))
 
 
 @dataclass(frozen=True, eq=False)
+class View:
+    """Where the agent stands toward some goals: the variables of milestones, or the reward."""
+
+    readings: list[Reading]
+    goals: list[int]
+
+
+@dataclass(frozen=True, eq=False)
 class Lens:
     model: WorldModel
     stage: list[Reading]
-    views: list[list[Reading]]  # the first holds everything that can be steered, and each other what one goal needs
+    views: list[View]  # the first holds all that can be steered and the whole layout, and serves every goal
 
     @classmethod
     def of(cls, model: WorldModel, steps: Transitions) -> Self | None:
@@ -57,97 +65,86 @@ class Lens:
         events = {score.target: score.events for score in model.scores}
         acted = {each.target for each in model.forecasts if _is_acted(each)}
         steered = set(steered_by_actions(model.relations, sorted(acted)))
-        still = [i for i in range(count) if not events.get(i) and np.ptp(steps.states[:, i])]
+        layout = [i for i in range(count) if not events.get(i) and np.ptp(steps.states[:, i])]
         routine = [i for i in range(count) if variables[i].routine and i in steered]
         lasting = [
             index
             for index, variable in enumerate(variables)
-            if not variable.routine and index not in still and (index in acted or events.get(index, 0) < _SHOWN)
+            if not variable.routine and index not in layout and (index in acted or events.get(index, 0) < _SHOWN)
         ]
-        goals = [
-            each for each in model.forecasts if each.target == count or (each.target in lasting and _is_acted(each))
-        ]
+        goals = [count, *(index for index in lasting if events.get(index))]
+        gaps = {goal: _gaps(model, goal, routine) for goal in goals}
+        places = {gap.source for own in gaps.values() for gap in own}
         stage: list[Reading] = [(Column("before", index), None) for index in lasting]
-        for forecast in goals:
-            stage += _context(forecast, model, steered)
-        discrete = [index for index in routine if not variables[index].continuous]
+        for forecast in model.forecasts:
+            if forecast is model.reward or (forecast.target in goals and _is_acted(forecast)):
+                stage += _context(forecast, model, steered | places)
         changing = any(events.get(column.source) or column.lag for column, _ in stage)
-        if model.pay.dense or not (discrete or changing):
+        if model.pay.dense or not (changing or any(not variables[index].continuous for index in routine)):
             return None
 
         def reading(column: Column) -> Reading:
             if not any(variables[index].continuous for index in column.variables):
                 return column, None
-            values = steps.states[:, column.source]
+            values = steps.states[:, column.source] - (steps.states[:, column.other] if column.kind == "gap" else 0)
             return column, tuple(np.linspace(values.min(), values.max(), _BINS + 1)[1:-1])
 
-        layout = [index for index in still if not variables[index].continuous]
-        views = [tuple(Column("before", index) for index in routine + layout)]
-        for forecast in sorted(goals, key=lambda each: each.target != count):
-            gaps = [column for column in forecast.columns if column.kind == "gap" and column.other in routine]
-            gaps += _other_axes(gaps, model, routine)
-            relative = {column.other for column in gaps}
-            views.append((*sorted(set(gaps), key=str), *(Column("before", i) for i in routine if i not in relative)))
-        return cls(
-            model,
-            list(dict.fromkeys(stage)),
-            [[*map(reading, view)] for view in list(dict.fromkeys(views))[:_MOST_VIEWS]],
-        )
+        whole = [*routine, *(index for index in layout if not variables[index].continuous)]
+        views = {tuple(Column("before", index) for index in whole): list(goals)}
+        for goal, own in gaps.items():
+            absolute = [Column("before", index) for index in routine if index not in [gap.other for gap in own]]
+            views.setdefault((*own, *absolute), []).append(goal)
+        listed = [View([*map(reading, columns)], served) for columns, served in views.items()]
+        return cls(model, list(dict.fromkeys(stage)), listed[:_MOST_VIEWS])
 
     @property
     def remembers(self) -> bool:
         """Whether it reads more of an episode than the step itself."""
-        columns = [column for column, _ in self.stage] + self.model.reward.columns
+        columns = [column for column, _ in self.stage] + self.model.reward.columns * self.model.pay.noisy
         return any(column.lag or column.kind in ("step", "count", "age") for column in columns)
 
     def __call__(self, episodes: Episodes) -> Sighting:
         steps, model = Transitions.of(episodes), self.model
-        rows = np.arange(len(steps)) + steps.episode
-        past, everywhere = _with_last_states(steps), np.arange(len(steps) + len(episodes))
-        stages = _numbered(self.stage, past, everywhere)
-        cells = np.array(
-            [stages + _numbered(view, past, everywhere, salt=1 + index) for index, view in enumerate(self.views)]
-        )
-        rewards, leaves = steps.rewards - model.pay.usual, model.reward(past, rows)
+        past, rows = _with_last_states(steps), np.arange(len(steps)) + steps.episode
+        stages = _numbered(self.stage, past, salt=0)
+        cells = np.array([stages + _numbered(view.readings, past, 1 + n) for n, view in enumerate(self.views)])
+        rewards = steps.rewards - model.pay.usual
         if model.pay.noisy:
+            leaves = model.reward(past, rows)
             expected = model.reward.mean[leaves] - model.pay.usual
             stray = np.abs(rewards - expected) > 5 * np.sqrt(model.reward.variance[leaves])
             rewards = np.where(stray, rewards, expected * model.reward.differs(leaves, np.array(model.pay.leaf)))
-        passive = np.zeros(len(steps), dtype=bool)
-        for forecast in model.forecasts:
-            if forecast is model.reward and self._is_passive(forecast):
-                passive |= (rewards != 0) | steps.terminated
-            elif forecast.outcome is not None and forecast.target < len(model.variables) and self._is_passive(forecast):
+        passive = ((rewards != 0) | steps.terminated) & self._is_passive(model.reward)
+        for forecast in model.forecasts[:-2]:
+            if forecast.outcome is not None and self._is_passive(forecast):
                 before, after = steps.states[:, forecast.target], steps.next_states[:, forecast.target]
-                happened = (before != after) & (
-                    model.variables[forecast.target].outcomes(before, after) == forecast.outcome
-                )
-                passive |= happened & (stages[rows] != stages[rows + 1])
+                kind = model.variables[forecast.target].outcomes(before, after) == forecast.outcome
+                passive |= kind & (before != after) & (stages[rows] != stages[rows + 1])
+        reached = np.c_[steps.states != steps.next_states, rewards > 0]
+        served = np.array([reached[:, view.goals].any(axis=1) for view in self.views])
         pairs = np.array([rows, rows + 1])
         return Sighting(
-            stages[pairs],
-            cells[:, pairs].swapaxes(0, 1),
-            _codes(episodes),
-            rewards,
-            steps.terminated,
-            passive,
-            steps.step,
+            stages=stages[pairs],
+            cells=cells[:, pairs].swapaxes(0, 1),
+            foreign=served[0] & ~served & ~passive,
+            actions=_codes(episodes),
+            rewards=rewards,
+            terminated=steps.terminated,
+            passive=passive,
+            step=steps.step,
         )
 
     def _is_passive(self, forecast: Forecast) -> bool:
         """Whether its events are known to come wherever the agent is, and whatever it does."""
-        variables = self.model.variables
-        placed = any(variables[index].routine for column in forecast.columns for index in column.variables)
-        now = any(
-            column.kind in ("after", "change") and self._is_milestone(column.source) for column in forecast.columns
-        )
-        return bool(len(forecast.tests)) and not (
-            _is_acted(forecast) or placed or (now and not any(c.kind == "step" for c in forecast.columns))
-        )
-
-    def _is_milestone(self, variable: int) -> bool:
-        own = (each for each in self.model.forecasts if each.target == variable)
-        return not self.model.variables[variable].forced and any(map(_is_acted, own))
+        variables, columns = self.model.variables, forecast.columns
+        placed = any(variables[index].routine for column in columns for index in column.variables)
+        # A reward may follow from the step's own milestone, unless it waits for a set time.
+        made = {
+            each.target for each in self.model.forecasts[:-2] if _is_acted(each) and not variables[each.target].forced
+        }
+        at_once = any(column.kind in ("after", "change") and column.source in made for column in columns)
+        waits = Column("step") in columns
+        return bool(len(forecast.tests)) and not (_is_acted(forecast) or placed or (at_once and not waits))
 
 
 def action_count(episodes: Episodes) -> int:
@@ -167,8 +164,8 @@ def _is_acted(forecast: Forecast) -> bool:
     return any(column.kind == "action" and not column.lag for column in forecast.columns)
 
 
-def _context(forecast: Forecast, model: WorldModel, steered: set[int]) -> list[Reading]:
-    """What a goal needs besides steering and milestones: a given of the episode, or an action that left no trace."""
+def _context(forecast: Forecast, model: WorldModel, known: set[int]) -> list[Reading]:
+    """What a goal needs besides the `known` variables: a given of the episode, or an action that left no trace."""
     found: list[Reading] = []
     forced = forecast.target < len(model.variables) and model.variables[forecast.target].forced
     for index, column in enumerate(forecast.columns):
@@ -179,42 +176,52 @@ def _context(forecast: Forecast, model: WorldModel, steered: set[int]) -> list[R
             found += [(column, edges), (Column("step"), (0.5,))]
         elif column.kind == "step" and forced:
             found.append((column, edges))
-        elif column.kind in ("before", "after") and not column.lag and column.source not in steered:
-            clock = model.variables[column.source].stepped
-            found += [(Column("before", column.source), edges)] * (forced or not clock)
+        elif column.kind in ("before", "after") and not column.lag and column.source not in known:
+            variable = model.variables[column.source]
+            found += [(Column("before", column.source), edges)] * (
+                not variable.backdrop and (forced or not variable.stepped)
+            )
     return found
 
 
-def _other_axes(gaps: list[Column], model: WorldModel, routine: list[int]) -> list[Column]:
-    """With `door_x - x` comes `door_y - y`, although a forecast from few events may get by with one."""
+def _gaps(model: WorldModel, goal: int, routine: list[int]) -> list[Column]:
+    """How far the agent is from the goal's place, if that varies.
+
+    Names complete what a forecast from few events leaves out: `door_y` belongs with `door_x`, and both with `door`.
+    """
     names = [variable.name for variable in model.variables]
-    found = []
-    for gap in gaps:
-        thing, mover = (names[index].rpartition("_")[0] for index in gap.variables)
-        for index in (index for index in routine if names[index].rpartition("_")[0] == mover):
-            if (name := f"{thing}_{names[index].rpartition('_')[2]}") in names and name != names[index]:
-                found.append(Column("gap", names.index(name), other=index))
-    return found
+    read = [
+        c
+        for each in model.forecasts
+        if each.target == goal
+        for c in each.columns
+        if c.kind == "gap" and c.other in routine
+    ]
+    for things in (names[goal : goal + 1], [names[gap.source].rpartition("_")[0] for gap in read]):
+        pairs = [(f"{thing}_{names[index].rpartition('_')[2]}", index) for thing in things[:1] for index in routine]
+        if named := [
+            Column("gap", names.index(name), other=index)
+            for name, index in pairs
+            if name in names and name != names[index]
+        ]:
+            return named
+    return sorted(set(read), key=str)
 
 
 def _with_last_states(steps: Transitions) -> Past:
     """The steps, and after each episode one more in which nothing changes, so that its last state can be read."""
     ends = np.flatnonzero(np.r_[steps.step[1:] == 0, True])
     rest = replace(steps[ends], states=steps.next_states[ends], step=steps.step[ends] + 1)
-    order = np.argsort(np.r_[np.arange(len(steps)), ends + 0.5])
-    return Past.of(steps.joined(rest)[order])
+    return Past.of(steps.joined(rest)[np.argsort(np.r_[np.arange(len(steps)), ends + 0.5])])
 
 
-def _numbered(readings: list[Reading], past: Past, rows: Array, salt: int = 0) -> Array:
-    """One number for each row's readings. Two different rows get the same one about once in 2 ** 63."""
-    total = np.full(len(rows), salt, dtype=np.int64)
-    for (column, edges), weight in zip(
-        readings, np.random.default_rng(salt).integers(2**62, size=len(readings)), strict=True
-    ):
+def _numbered(readings: list[Reading], past: Past, salt: int) -> Array:
+    """One number for each row's readings, by a random hash."""
+    rows, total = np.arange(len(past)), np.full(len(past), salt, dtype=np.int64)
+    weights = np.random.default_rng(salt).integers(2**62, size=len(readings)) | 1
+    for (column, edges), weight in zip(readings, weights, strict=True):
         values = column.read(past, rows)
         if column.kind == "action":  # The first action is not yet known at the first step.
             values = values * (past.step > 0)
-        total += (np.rint(values * 4096).astype(np.int64) if edges is None else np.searchsorted(edges, values)) * (
-            weight | 1
-        )
+        total += weight * (np.rint(values * 4096).astype(np.int64) if edges is None else np.searchsorted(edges, values))
     return total

@@ -5,7 +5,7 @@ milestone is learned in the view that suits it. An action's credit is its expect
 best action's. It is never above 0, so no loop, wait or repeated milestone can collect any.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -41,7 +41,11 @@ class Plan:
         # Rewards are counted from the usual one, so an episode's end saves its costs to come, or forfeits its pay.
         gains = seen.rewards - seen.terminated * usual * gamma / (1 - gamma)
         rewarded = bool((gains > 0).any())
-        hope = (_HOPE * gains.max() if rewarded else np.abs(gains).max() or 1) * _novelty(stage, seen.step)[stage_of]
+        novelty, along = _survey(stage, seen.step, gains > 0)
+        hope = (_HOPE * gains.max() if rewarded else np.abs(gains).max() or 1) * novelty[stage_of]
+        # A narrow view loses its bearings where the stage changes, and would take a step back for a short cut.
+        backward = (stage[0] != stage[1]) & (along[stage[1]] <= along[stage[0]]) & (gains <= 0) & ~seen.passive
+        seen = replace(seen, foreign=seen.foreign | (backward & (np.arange(len(seen.foreign)) > 0)[:, None]))
         worth, values = _solve(seen, stage, cell, stage_of, gains, hope, actions, gamma)
         best = values.max(axis=1, keepdims=True, initial=-np.inf, where=~np.isnan(values))
         unit = _WASTED * (1 - gamma) * np.maximum(np.abs(worth), 0.02 * np.abs(worth).max() + 1e-12)
@@ -57,24 +61,35 @@ class Plan:
         return self.credit[places[self.worth[places].argmax(axis=0), np.arange(places.shape[1])]]
 
 
-def _novelty(stage: Array, step: Array) -> Array:
-    """For each stage, from 1 down, by how many episodes reached it. One that is known to lead further falls fast."""
-    count, episode = stage.max() + 1, np.cumsum(step == 0)
+def _distances(origins: Array, sources: Array, targets: Array, count: int) -> Array:
+    """For each of `count` stages, the fewest changes from one of `origins`."""
+    distance = np.full(count, count)
+    distance[origins] = 0
+    for _ in range(min(count, 64)):
+        np.minimum.at(distance, targets, distance[sources] + 1)
+    return distance
+
+
+def _survey(stage: Array, step: Array, paid: Array) -> tuple[Array, Array]:
+    """For each stage: its novelty, from 1 down, and how far along it is, toward the reward or else from the start."""
+    count, episode = int(stage.max()) + 1, np.cumsum(step == 0)
     visits = np.bincount(np.unique(episode * count + stage) % count, minlength=count)
     sources, targets = np.divmod(np.unique(stage[0] * count + stage[1]), count)
-    depth = np.full(count, count)
-    depth[stage[0, step == 0]] = 0
-    for _ in range(min(count, 64)):
-        np.minimum.at(depth, targets, depth[sources] + 1)
-    leads_on = np.bincount(sources, depth[targets] > depth[sources], count) > 0
-    return np.where(leads_on | (depth == 0), 0.2 / (1 + visits), 1 / np.sqrt(1 + visits))
+    along = depth = _distances(stage[0, step == 0], sources, targets, count)
+    pays = np.bincount(stage[0, paid], minlength=count)
+    known = (np.bincount(sources, depth[targets] > depth[sources], count) > 0) | (depth == 0) | (pays > 0)
+    if paid.any():
+        along = -_distances(np.flatnonzero(pays >= 0.25 * pays.max()), targets, sources, count)
+        visits = visits + np.bincount(stage[0], minlength=count) / 30  # There is something to lose by now.
+    # A stage that is known to pay or to lead further loses its novelty fast.
+    return np.where(known, 0.2 / (1 + visits), 1 / np.sqrt(1 + visits)), along
 
 
 def _solve(
     seen: Sighting, stage: Array, cell: Array, stage_of: Array, gains: Array, hope: Array, actions: int, gamma: float
 ) -> tuple[Array, Array]:
     """Value iteration: the worth of each cell, and of each action in it."""
-    count, views = len(stage_of), cell.shape[1]
+    count = len(stage_of)
     # The end of an episode is one more cell, worth nothing. After it come the landings: the cells of all views at once.
     crossing = (stage[0] != stage[1]) & ~seen.terminated
     firsts, landing = distinct(cell[1][:, crossing].T)
@@ -82,28 +97,32 @@ def _solve(
     following = np.where(seen.terminated, count, cell[1])
     following[:, crossing] = count + 1 + landing
     size = count + 1 + len(firsts)
+    # A view that is blind to a goal's place would take luck for a way to it, so there such a step can only do harm.
+    following += size * seen.foreign
+    gains = np.where(seen.foreign, np.minimum(gains, 0), gains)
 
-    # What comes by itself is pooled over the whole stage, or the action that it happened to follow would get its credit.
+    # What comes by itself is pooled over the stage, or the action that it happened to follow would get its credit.
     stages, passive = stage.max() + 1, seen.passive
     visits = np.maximum(np.bincount(stage[0], minlength=stages), 1)
     leaving = passive & (crossing | seen.terminated)
     staying = (1 - np.bincount(stage[0], leaving, stages) / visits)[stage_of, None]
-    income = np.bincount(stage[0], gains * passive, stages)
+    income = np.bincount(stage[0], gains[0] * passive, stages)
 
     pairs = (cell[0] * actions + seen.actions)[:, ~leaving]
     tried = np.bincount(pairs.ravel(), minlength=count * actions)
-    earned = np.bincount(pairs.ravel(), np.tile((gains * ~passive)[~leaving], views), count * actions) / np.maximum(
-        tried, 1
-    )
-    edges, times = np.unique(pairs * size + following[:, ~leaving], return_counts=True)
-    pair, target = np.divmod(edges, size)
+    earned = np.bincount(pairs.ravel(), (gains * ~passive)[:, ~leaving].ravel(), count * actions) / np.maximum(tried, 1)
+    edges, times = np.unique(pairs * 2 * size + following[:, ~leaving], return_counts=True)
+    pair, target = np.divmod(edges, 2 * size)
+    foreign, target = np.flatnonzero(target >= size), target % size
     chance, untried = gamma * times / tried[pair], np.where(tried, 0, -np.inf).reshape(count, actions)
     source, exits = stage[0, leaving], following[0, leaving]
 
     worth = np.zeros(size)
     for _ in range(_MOST_SWEEPS):
         by_itself = ((income + gamma * np.bincount(source, worth[exits], stages)) / visits)[stage_of, None]
-        values = (earned + np.bincount(pair, chance * worth[target], count * actions)).reshape(count, actions)
+        onward = worth[target]
+        onward[foreign] = np.minimum(onward[foreign], worth[pair[foreign] // actions])
+        values = (earned + np.bincount(pair, chance * onward, count * actions)).reshape(count, actions)
         values = staying * values + by_itself + untried
         best = np.maximum.reduce(list(values.T))
         best = np.where(np.isinf(best), by_itself[:, 0], best)

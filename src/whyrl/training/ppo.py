@@ -5,15 +5,12 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-import torch
 from gymnasium import spaces
 from stable_baselines3 import PPO
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.utils import obs_as_tensor
 from stable_baselines3.common.vec_env import VecEnv
 
-from whyrl.arrays import Array
 from whyrl.envs.spaces import Outline, Spaces
 from whyrl.errors import WhyRLError, WhyRLWarning, find_name
 from whyrl.explainer.explainer import Explainer
@@ -23,13 +20,12 @@ from whyrl.training import saving
 from whyrl.training.coach import Coach
 from whyrl.training.experience import Experience
 from whyrl.training.milestones import find_milestones
+from whyrl.training.rehearsal import Rehearsal
 from whyrl.training.tap import Tap
-from whyrl.training.whole_episodes import WholeEpisodes
+from whyrl.training.whole_episodes import WholeEpisodes, train_on
 
 RULES = ("default", "paper")
 _OWN_SAY = 0.3  # the weight of PPO's own advantages beside full trust in credit
-_SHARPNESS = 6.0  # the log-odds between the best action and one that gets the lowest credit
-_REHEARSALS = 60
 
 
 class CreditPPO(PPO):
@@ -52,7 +48,7 @@ class CreditPPO(PPO):
         self._tap: Tap | None = None
         self._saved: saving.State | None = None
         self._whole: WholeEpisodes | None = None
-        self._credit: Array | None = None
+        self._rehearsal: Rehearsal | None = None
         super().__init__(*args, **kwargs)
 
     def milestones(self) -> Milestones:
@@ -83,6 +79,7 @@ class CreditPPO(PPO):
                 return super()._setup_learn(*args, **kwargs)
             self._saved = saving.state_of(self._coach) if self._coach else self._saved
             self._coach, self._saved, self._last_obs = self._new_coach(self._tap.experience), None, None
+            self._rehearsal = None
         before = self._last_obs
         with self._tap.attached() as self.env:  # It hears the reset, if there is one.
             try:
@@ -114,60 +111,29 @@ class CreditPPO(PPO):
 
     def _advise(self, coach: Coach, tap: Tap, buffer: RolloutBuffer) -> None:
         """Credit takes the place of the advantages, as far as it is trusted. The critic still learns the true return."""
-        self._credit = None
         if coach.plan is None or not (trust := coach.trust):
+            self._rehearsal = None
             return
-        episodes, rows = tap.rollout()
-        seen = coach.sight(episodes)[rows.ravel()]
-        self._credit = credit = coach.plan(seen)
+        self._rehearsal = self._rehearsal or Rehearsal(self.policy)
+        self._rehearsal.add(buffer, *tap.rollout())
+        credit = coach.plan(seen := self._rehearsal.latest(coach))
         tried = ~np.isnan(credit)
         typical = np.where(tried, credit, 0).sum(axis=1) / np.maximum(tried.sum(axis=1), 1)
-        advice = np.nan_to_num(credit[np.arange(len(credit)), seen.actions] - typical).reshape(rows.shape)
+        advice = np.nan_to_num(credit[np.arange(len(credit)), seen.actions] - typical).reshape(buffer.advantages.shape)
         own = (buffer.advantages - buffer.advantages.mean()) / (buffer.advantages.std() + 1e-8)
         say = 1 - trust * (1 - _OWN_SAY * coach.plan.rewarded)
         buffer.advantages = (trust * advice / max(advice.std(), 0.05) + say * own).astype(np.float32)
 
     def train(self) -> None:
         if self.rule == "paper" and self._whole is not None:
-            own = self.rollout_buffer
-            if (ready := self._whole.take(own)) is not None:
-                self.rollout_buffer = ready
-                try:
-                    super().train()
-                finally:
-                    self.rollout_buffer = own
+            train_on(self, self._whole, super().train)
             return
         super().train()
-        if self._credit is not None and isinstance(self.action_space, spaces.Discrete):
-            self._rehearse(self._credit)
-
-    def _rehearse(self, credit: Array) -> None:
-        """The credit of every action is known, not only of the one taken, so the policy also learns it directly."""
-        assert self._coach is not None and self._coach.plan is not None
-        plan, buffer = self._coach.plan, self.rollout_buffer
-        credit = buffer.swap_and_flatten(credit.reshape(buffer.buffer_size, buffer.n_envs, -1))  # As training left it.
-        # Before any reward, an untried action is as good as any, and where none is better all should be tried.
-        filled = np.nan_to_num(credit, nan=-0.3 * plan.rewarded)
-        rows = np.flatnonzero((np.nan_to_num(credit).min(axis=1) < -0.1) | (not plan.rewarded))
-        if not len(rows):
-            return
-        targets = torch.as_tensor(_SHARPNESS * filled, dtype=torch.float32, device=self.device).softmax(dim=1)
-        observations: Any = obs_as_tensor(buffer.observations, self.device)
-        for _ in range(round(_REHEARSALS * self._coach.trust * max(1, len(credit) / 1024))):
-            some = torch.as_tensor(rows, device=self.device)[torch.randint(len(rows), (128,))]
-            batch = (
-                {key: part[some] for key, part in observations.items()}
-                if isinstance(observations, dict)
-                else observations[some]
-            )
-            logits = self.policy.get_distribution(batch).distribution.logits  # type: ignore[union-attr]
-            self.policy.optimizer.zero_grad()
-            (-(targets[some] * logits).sum(dim=1).mean()).backward()
-            torch.nn.utils.clip_grad_norm_(self.policy.parameters(), self.max_grad_norm)
-            self.policy.optimizer.step()
+        if self._rehearsal and self._coach and isinstance(self.action_space, spaces.Discrete):
+            self._rehearsal.run(self._coach)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_explainer", "_coach", "_tap", "_saved", "_whole", "_credit"]
+        return [*super()._excluded_save_params(), "_explainer", "_coach", "_tap", "_saved", "_whole", "_rehearsal"]
 
     def save(self, path: Any, *args: Any, **kwargs: Any) -> None:
         """PPO's zip, which plain Stable-Baselines3 loads, with the episodes that a resumed run learns from."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
 from whyrl.arrays import Array
@@ -56,3 +57,14 @@ class WholeEpisodes:
         buffer.compute_returns_and_advantage(buffer.to_torch(np.zeros(1)), dones=np.ones(1, dtype=bool))
         buffer.pos, buffer.full, self._ready = size, True, []
         return buffer
+
+
+def train_on(model: OnPolicyAlgorithm, whole: WholeEpisodes, train: Callable[[], None]) -> None:
+    """Run the model's own `train` on the episodes that have ended, in place of its rollout."""
+    own = model.rollout_buffer
+    if (ready := whole.take(own)) is not None:
+        model.rollout_buffer = ready
+        try:
+            train()
+        finally:
+            model.rollout_buffer = own

@@ -1,0 +1,87 @@
+"""Steps to 90% success: CreditPPO with its defaults, beside tuned PPO, RUDDER and RRD. Finished runs are cached."""
+
+import argparse
+from typing import Any
+
+import numpy as np
+import tasks
+from common import cached, show
+from joblib import Parallel, delayed
+from rivals import RrdPPO, RudderPPO
+from stable_baselines3 import PPO
+
+from whyrl import CreditPPO
+
+TUNING_SEED = 0
+PLAIN = [
+    {"learning_rate": 7e-4},
+    {"learning_rate": 1.5e-3, "ent_coef": 0.01},
+    {"learning_rate": 2.5e-4, "batch_size": 64},
+    {"learning_rate": 1e-3, "gamma": 0.95, "gae_lambda": 0.9, "ent_coef": 0.01},
+    {"learning_rate": 7e-4, "gamma": 0.997, "gae_lambda": 0.98, "ent_coef": 0.003},
+    {"learning_rate": 1e-3, "gamma": 0.98, "gae_lambda": 0.7, "ent_coef": 0.003},
+]
+REDISTRIBUTED = [
+    {"learning_rate": 7e-4},
+    {"learning_rate": 7e-4, "mix": 0.5},
+    {"learning_rate": 1e-3, "gamma": 0.9, "ent_coef": 0.01},
+    {"learning_rate": 1e-3, "gamma": 0.95, "gae_lambda": 0.8, "ent_coef": 0.01, "mix": 0.5},
+    {"learning_rate": 1.5e-3, "ent_coef": 0.01, "mix": 0.5},
+    {"learning_rate": 1e-3, "gamma": 0.5, "ent_coef": 0.003},
+]
+BASELINES = {"PPO": (PPO, PLAIN), "RUDDER": (RudderPPO, REDISTRIBUTED), "RRD": (RrdPPO, REDISTRIBUTED)}
+
+
+def run(name: str, learner: Any, task: str, seed: int, cap: int, settings: dict[str, Any]) -> dict[str, Any]:
+    key = f"training-{task}-{name}-{seed}-{cap}-" + "-".join(f"{k}={v}" for k, v in sorted(settings.items()))
+    return cached(key, lambda: tasks.run(learner, task, seed, cap, **settings)) | {"cap": cap}
+
+
+def tuned(name: str, task: str, cap: int) -> dict[str, Any]:
+    """The setting that needs the fewest steps, or else has the most success at the cap. None runs longer than the best."""
+    learner, options = BASELINES[name]
+    results = []
+    for settings in options:
+        results.append(run(name, learner, task, TUNING_SEED, cap, settings))
+        cap = results[-1]["steps"] or cap
+    return options[min(range(len(options)), key=lambda i: (results[i]["steps"] or np.inf, -results[i]["success"]))]
+
+
+def measure(name: str, task: str, seeds: int, cap: int, tuning_cap: int, label: str) -> dict[str, Any]:
+    learner, settings = (CreditPPO, {}) if name == "CreditPPO" else (BASELINES[name][0], tuned(name, task, tuning_cap))
+    key = name + label * (name == "CreditPPO")
+    runs = [run(key, learner, task, seed, cap, settings) for seed in range(1, seeds + 1)]
+    steps = sorted(each["steps"] or np.inf for each in runs)
+    low, middle, high = (
+        f"{n / 1000:.1f}" if n < np.inf else f">{cap // 1000}" for n in (steps[0], np.median(steps), steps[-1])
+    )
+    return {
+        "task": task,
+        "method": name,
+        "thousand steps": middle,
+        "range": f"{low} to {high}",
+        "seconds": round(float(np.median([each["seconds"] for each in runs]))),
+        "settings": ", ".join(f"{key} {value}" for key, value in settings.items()),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tasks", nargs="+", choices=tasks.TASKS, default=list(tasks.TASKS))
+    parser.add_argument("--methods", nargs="+", choices=["CreditPPO", *BASELINES], default=["CreditPPO", *BASELINES])
+    parser.add_argument("--cap", type=int, default=tasks.CAP)
+    parser.add_argument("--tuning-cap", type=int, default=tasks.CAP)
+    parser.add_argument("--label", default="", help="a new one reruns CreditPPO, after a change to it")
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--jobs", type=int, default=2)
+    given = parser.parse_args()
+    cases = [
+        (name, task, given.seeds, given.cap, given.tuning_cap, given.label)
+        for task in given.tasks
+        for name in given.methods
+    ]
+    show(Parallel(given.jobs)(delayed(measure)(*case) for case in cases))
+
+
+if __name__ == "__main__":
+    main()
