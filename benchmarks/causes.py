@@ -25,6 +25,12 @@ from whyrl.hindsight.paper.training import fit_paper_model
 
 Truth = list[tuple[list[TrueEvent], list[tuple[int, ...]]]]
 Scores = dict[str, Any]
+# The paper's window is 64 steps, so a delay of 500 is beyond it.
+ONLY = {
+    "paper": ["delay 7", "pixels", "cluttered, delay 7", "cluttered, delay 50"],
+    "paper, trained apart": ["delay 7"],
+    **{rival: [name for name in lights.SETTINGS if name != "delay 6 to 8"] for rival in ("RUDDER", "recency")},
+}
 THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
@@ -90,7 +96,7 @@ def credit_scores(credit: Callable[[Episodes], np.ndarray], test: Episodes, trut
             [
                 own[[*presses, *moves]].sum(),
                 np.mean(own[presses] >= 0.5 / len(presses)),
-                np.abs(own).sum() - right,
+                max(np.abs(own).sum() - right, 0),
                 np.abs(own).sum(),
             ]
         )
@@ -202,7 +208,7 @@ def run(setting: str, variant: str, seed: int, methods: list[str]) -> dict[str, 
         return METHODS[method](*data, seed) | {"seconds": time.perf_counter() - start}
 
     for method in methods:
-        if method != "paper, trained apart" or setting == "delay 7":
+        if setting in ONLY.get(method, [setting]):
             name = f"causes-{setting}-{variant}-{seed}-{method}"
             results[method] = compute(method) if method == "whyrl" else cached(name, lambda m=method: compute(m))
     return results

@@ -37,7 +37,15 @@ class Umbrella(Env):
 def door_key(size: int) -> Env:
     from minigrid.wrappers import FullyObsWrapper
 
-    return FullyObsWrapper(gym.make(f"MiniGrid-DoorKey-{size}x{size}-v0"))
+    env = FullyObsWrapper(gym.make(f"MiniGrid-DoorKey-{size}x{size}-v0"))
+    # Nothing here reads the agent's own partial view, which takes most of a step's time to work out.
+    grid: Any = env.unwrapped
+    grid.gen_obs = lambda: {
+        "image": np.zeros((7, 7, 3), np.uint8),
+        "direction": grid.agent_dir,
+        "mission": grid.mission,
+    }
+    return env
 
 
 def door_key_player(observation: dict[str, Any]) -> int:

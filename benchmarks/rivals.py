@@ -16,7 +16,7 @@ from whyrl.training.whole_episodes import WholeEpisodes, train_on
 
 
 class Redistributing(PPO):
-    """Trains on whole episodes. A share `mix` of each reward comes from `rewards`, and the rest from the environment."""
+    """Trains on whole episodes. A share `mix` of each reward comes from `rewards`, and the rest is the true one."""
 
     def __init__(self, *args: Any, mix: float = 1.0, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -81,7 +81,7 @@ class RudderPPO(Redistributing):
 
 
 class RrdPPO(Redistributing):
-    """Randomised return decomposition (Ren et al., 2022): the mean over 64 sampled steps is fitted to return / length."""
+    """RRD (Ren et al., 2022): the mean of 64 sampled steps is fitted to return / length."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -29,13 +29,6 @@ def flat_door_key(size: int) -> gym.Env[Any, Any]:
     from minigrid.wrappers import ImgObsWrapper
 
     env = foreign.door_key(size)
-    # No learner here reads the agent's own partial view, which takes most of a step's time to work out.
-    grid: Any = env.unwrapped
-    grid.gen_obs = lambda: {
-        "image": np.zeros((7, 7, 3), np.uint8),
-        "direction": grid.agent_dir,
-        "mission": grid.mission,
-    }
     # Stable-Baselines3 would store normalised observations as the bytes that the space declares.
     return gym.wrappers.DtypeObservation(gym.wrappers.FlattenObservation(ImgObsWrapper(env)), np.float32)
 
@@ -81,10 +74,10 @@ class Success(BaseCallback):
 
 
 def run(learner: Any, task: str, seed: int, cap: int = CAP, stop: bool = True, **settings: Any) -> dict[str, Any]:
-    """The steps to 90% success, or None at the cap; the seconds until then; and the last episodes' success."""
+    """The steps to 90% success, or None at the cap; the processor seconds until then; and the last episodes' success."""
     torch.set_num_threads(1)
     torch.distributions.Distribution.set_default_validate_args(False)
     model = learner("MlpPolicy", TASKS[task].environments(seed), seed=seed, **PPO_SETTINGS | settings)
-    success, start = Success(stop), time.perf_counter()
+    success, start = Success(stop), time.process_time()
     model.learn(cap, success)
-    return {"steps": success.reached, "seconds": time.perf_counter() - start, "success": float(np.mean(success.latest))}
+    return {"steps": success.reached, "seconds": time.process_time() - start, "success": float(np.mean(success.latest))}

@@ -13,21 +13,21 @@ from stable_baselines3 import PPO
 from whyrl import CreditPPO
 
 TUNING_SEED = 0
-PLAIN = [
-    {"learning_rate": 7e-4},
-    {"learning_rate": 1.5e-3, "ent_coef": 0.01},
-    {"learning_rate": 2.5e-4, "batch_size": 64},
-    {"learning_rate": 1e-3, "gamma": 0.95, "gae_lambda": 0.9, "ent_coef": 0.01},
-    {"learning_rate": 7e-4, "gamma": 0.997, "gae_lambda": 0.98, "ent_coef": 0.003},
-    {"learning_rate": 1e-3, "gamma": 0.98, "gae_lambda": 0.7, "ent_coef": 0.003},
+PLAIN: list[dict[str, Any]] = [
+    {"learning_rate": 2e-3, "normalize_advantage": False},
+    {"learning_rate": 7e-4, "ent_coef": 0.05},
+    {"learning_rate": 3e-4, "ent_coef": 0.01},
+    {"learning_rate": 1e-3, "gamma": 0.95, "gae_lambda": 0.9, "ent_coef": 0.03},
+    {"learning_rate": 7e-4, "gamma": 0.997, "gae_lambda": 0.98},
+    {"learning_rate": 1e-3, "gamma": 0.98, "gae_lambda": 0.8, "normalize_advantage": False, "ent_coef": 0.001},
 ]
-REDISTRIBUTED = [
-    {"learning_rate": 7e-4},
-    {"learning_rate": 7e-4, "mix": 0.5},
-    {"learning_rate": 1e-3, "gamma": 0.9, "ent_coef": 0.01},
-    {"learning_rate": 1e-3, "gamma": 0.95, "gae_lambda": 0.8, "ent_coef": 0.01, "mix": 0.5},
-    {"learning_rate": 1.5e-3, "ent_coef": 0.01, "mix": 0.5},
-    {"learning_rate": 1e-3, "gamma": 0.5, "ent_coef": 0.003},
+REDISTRIBUTED: list[dict[str, Any]] = [
+    {"learning_rate": 2e-3, "normalize_advantage": False, "mix": 0.5},
+    {"learning_rate": 7e-4, "ent_coef": 0.05, "mix": 0.5},
+    {"learning_rate": 7e-4, "ent_coef": 0.01},
+    {"learning_rate": 1e-3, "gamma": 0.9, "ent_coef": 0.05},
+    {"learning_rate": 2e-3, "gamma": 0.95, "gae_lambda": 0.8, "normalize_advantage": False},
+    {"learning_rate": 1e-3, "gamma": 0.5, "ent_coef": 0.02},
 ]
 BASELINES = {"PPO": (PPO, PLAIN), "RUDDER": (RudderPPO, REDISTRIBUTED), "RRD": (RrdPPO, REDISTRIBUTED)}
 
@@ -38,7 +38,7 @@ def run(name: str, learner: Any, task: str, seed: int, cap: int, settings: dict[
 
 
 def tuned(name: str, task: str, cap: int) -> dict[str, Any]:
-    """The setting that needs the fewest steps, or else has the most success at the cap. None runs longer than the best."""
+    """The setting that needs the fewest steps, or else has the most success. None runs longer than the best."""
     learner, options = BASELINES[name]
     results = []
     for settings in options:

@@ -265,3 +265,27 @@ class Fuse(Puzzle):
         elif action == "strike":
             self.lit, self.earned = 1, [self.now]
         return float(self.done)
+
+
+class Shortcut(Puzzle):
+    """A coin beside the start ends the episode for little. The vault pays far more, a while after its far switch."""
+
+    variables, actions, limit = ("position", "switch"), ("left", "right", "use"), 60
+
+    def begin(self):
+        self.position = 1
+
+    def act(self, action):
+        self.walk(action, 7)
+        if action == "use" and self.position == 6 and not self.switch:
+            self.switch, self.earned = 1, [self.now]
+        vault = bool(self.switch and self.now == self.earned[0] + 12)
+        self.done = vault or (action == "use" and self.position == 0)
+        return 1.0 if vault else 0.2 * self.done
+
+
+class Errand(Corridor):
+    """The corridor with a cost for each step, so that any loitering or repeating shows in the return."""
+
+    def act(self, action):
+        return (super().act(action) or 0.0) - 0.005

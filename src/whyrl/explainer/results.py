@@ -96,3 +96,10 @@ class Credit(Result):
     redistributed: list[float]
     milestones: list[int]  # the steps that earned their credit by more than steering
     presumed: list[int]  # those of them that always came before such a reward, but that no episode put to the test
+
+
+@dataclass(frozen=True, repr=False)
+class Trained(Result):
+    steps: int
+    mean_return: float | None  # of the last 100 episodes
+    milestones: list[Entry]

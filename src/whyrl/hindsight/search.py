@@ -144,9 +144,9 @@ class Search:
         order = np.arange(len(low))
         outside = order >= len(low) - apart.sum()
         inside = [(total := np.r_[0, np.cumsum(counts)])[high + 1] - total[low] for counts in (hits, misses)]
-        gains = self._gain(
-            np.where(outside, all_hits - inside[0], inside[0]), np.where(outside, all_misses - inside[1], inside[1])
-        )
+        kept = np.where(outside, all_misses - inside[1], inside[1])
+        gains = self._gain(np.where(outside, all_hits - inside[0], inside[0]), kept)
+        gains *= all_misses - kept > LEAST_EVENTS - 0.5  # A few exceptions fit too many conditions to tell which.
         return low, high, outside, gains, self.costs[table.column_of[low]] + 1.5 * (order >= single)
 
     def _centred(self, condition: Condition, counts: Array) -> Condition:

@@ -17,6 +17,7 @@ from whyrl.hindsight.model import WorldModel
 _SHOWN = 15  # events after which a variable without a known cause is taken for chance
 _MOST_VIEWS = 6
 _BINS = 8
+_MOST_CONTINUOUS = 2  # steered variables; the bins of more would be too many, and too coarse
 
 Reading = tuple[Column, tuple[float, ...] | None]
 """A column, and the edges of its bins. Without edges, each value stands alone."""
@@ -60,7 +61,7 @@ class Lens:
 
     @classmethod
     def of(cls, model: WorldModel, steps: Transitions) -> Self | None:
-        """None where there is nothing to go by: every step pays, or there is only continuous steering."""
+        """None where there is nothing to go by: every step pays, or the steering is continuous."""
         count, variables = len(model.variables), model.variables
         events = {score.target: score.events for score in model.scores}
         acted = {each.target for each in model.forecasts if _is_acted(each)}
@@ -80,7 +81,8 @@ class Lens:
             if forecast is model.reward or (forecast.target in goals and _is_acted(forecast)):
                 stage += _context(forecast, model, steered | places)
         changing = any(events.get(column.source) or column.lag for column, _ in stage)
-        if model.pay.dense or not (changing or any(not variables[index].continuous for index in routine)):
+        continuous = sum(variables[index].continuous for index in routine)
+        if model.pay.dense or continuous > _MOST_CONTINUOUS or not (changing or continuous < len(routine)):
             return None
 
         def reading(column: Column) -> Reading:

@@ -1,6 +1,7 @@
 """The milestones that a training run found, as a result."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def find_milestones(coach: Coach) -> Milestones:
     hindsight, pictures = coach.learned()
     if not isinstance(model := hindsight.model, WorldModel):
         raise WhyRLError("Milestones come from the default world model, and this run was given the paper's.")
-    found: dict[tuple[str, str | None, float | None], list[tuple[int, int, float]]] = defaultdict(list)
+    found: dict[tuple[Any, ...], list[tuple[int, int, float]]] = defaultdict(list)
     seen, earning = coach.seen(coach.experience.joined(finished[-20 * _EPISODES :]), (hindsight, pictures)), 0
     for index in reversed(range(len(seen))):
         if model.pay.dense or earning == _EPISODES:

@@ -17,6 +17,7 @@ from whyrl.training.lens import Sighting
 _MOST_SWEEPS = 200
 _HOPE = 3.0  # a stage that was never explored may hold this many times the largest reward so far
 _WASTED = 3  # steps, for which an action gets the lowest credit
+_BENEFIT = 0.15
 _MOST_STAGES = 300
 
 
@@ -24,8 +25,9 @@ _MOST_STAGES = 300
 class Plan:
     cells: Array  # rising
     worth: Array  # (cells + 1,); the last is for a cell that was never seen
-    credit: Array  # (cells + 1, actions), from -1 to 0; NaN for an action that was never tried there
-    rewarded: bool  # false while it only leads to stages that are little explored
+    credit: Array  # (cells + 1, actions), from -1 to 0; NaN for an untried action, where there is a better way
+    known: Array  # (cells + 1,): whether it was visited often enough to go by
+    rewarded: bool  # false until some step has brought an unusual reward
     stages: int
 
     @classmethod
@@ -40,25 +42,62 @@ class Plan:
         stage_of[cell] = stage[:, None]
         # Rewards are counted from the usual one, so an episode's end saves its costs to come, or forfeits its pay.
         gains = seen.rewards - seen.terminated * usual * gamma / (1 - gamma)
-        rewarded = bool((gains > 0).any())
-        novelty, along = _survey(stage, seen.step, gains > 0)
-        hope = (_HOPE * gains.max() if rewarded else np.abs(gains).max() or 1) * novelty[stage_of]
+        seen, gains, wages = _at_closing_time(seen, gains, stage[0], len(stage_numbers))
+        paying = (gains > 0) | (wages > 0)[stage[0]]
+        largest = max(gains.max(), wages.max() * (seen.step.max() + 1))
+        novelty, along = _survey(stage, seen.step, paying)
+        hope = (_HOPE * largest if largest > 0 else np.abs(gains).max() or 1) * novelty[stage_of]
         # A narrow view loses its bearings where the stage changes, and would take a step back for a short cut.
         backward = (stage[0] != stage[1]) & (along[stage[1]] <= along[stage[0]]) & (gains <= 0) & ~seen.passive
         seen = replace(seen, foreign=seen.foreign | (backward & (np.arange(len(seen.foreign)) > 0)[:, None]))
-        worth, values = _solve(seen, stage, cell, stage_of, gains, hope, actions, gamma)
+        known = np.bincount(cell[0].ravel(), minlength=len(cells) + 1) >= 1.5 * actions
+        worth, values = _solve(seen, stage, cell, stage_of, gains, wages, hope, known, actions, gamma)
         best = values.max(axis=1, keepdims=True, initial=-np.inf, where=~np.isnan(values))
         unit = _WASTED * (1 - gamma) * np.maximum(np.abs(worth), 0.02 * np.abs(worth).max() + 1e-12)
         credit = np.clip((values - best) / unit[:, None], -1, 0)
+        # Where no way to a reward is known, an untried action is as good as any.
+        credit[np.isnan(credit) & (worth <= hope)[:, None]] = 0
+        rewarded = bool(gains.any() or wages.any())
         return cls(
-            cells, np.r_[worth, -np.inf], np.vstack([credit, np.full(actions, np.nan)]), rewarded, len(stage_numbers)
+            cells,
+            np.r_[worth, -np.inf],
+            np.vstack([credit, np.full(actions, np.nan)]),
+            known,
+            rewarded,
+            len(stage_numbers),
         )
 
     def __call__(self, seen: Sighting) -> Array:
         """(steps, actions): each action's credit, in the view that finds the step's state worth most."""
         places = np.searchsorted(self.cells, seen.cells[0])
         places[self.cells[places.clip(max=len(self.cells) - 1)] != seen.cells[0]] = len(self.cells)
-        return self.credit[places[self.worth[places].argmax(axis=0), np.arange(places.shape[1])]]
+        return self.credit[_chosen(places, self.worth, self.known)]
+
+
+def _chosen(cells: Array, worth: Array, known: Array) -> Array:
+    """Of each state's cells (views, states), the one worth most. The first is favoured where it is `known`.
+
+    A narrow view takes what it cannot see for luck, and may try again in vain. The whole view is not so fooled.
+    """
+    own = worth[cells]
+    own[0] *= 1 + _BENEFIT * known[cells[0]] * np.sign(own[0])
+    return cells[own.argmax(axis=0), np.arange(cells.shape[1])]
+
+
+def _at_closing_time(seen: Sighting, gains: Array, stage: Array, stages: int) -> tuple[Sighting, Array, Array]:
+    """Pay at the fixed end of an episode becomes each stage's wage per step.
+
+    Counted as a chance per step, it would favour the stages that are entered late.
+    """
+    closing = seen.step == seen.step.max()
+    if 2 * closing.sum() < (seen.step == 0).sum() or np.abs(gains[closing]).mean() <= 3 * np.abs(gains).mean():
+        return seen, gains, np.zeros(stages)
+    if not seen.passive[closing & (gains != 0)].all():  # It depends on where the agent is, which a stage does not say.
+        return seen, gains, np.zeros(stages)
+    wages = np.bincount(stage[closing], gains[closing], stages) / np.maximum(
+        np.bincount(stage[closing], None, stages), 1
+    )
+    return replace(seen, terminated=seen.terminated & ~closing), gains * ~closing, wages / (seen.step.max() + 1)
 
 
 def _distances(origins: Array, sources: Array, targets: Array, count: int) -> Array:
@@ -73,7 +112,7 @@ def _distances(origins: Array, sources: Array, targets: Array, count: int) -> Ar
 def _survey(stage: Array, step: Array, paid: Array) -> tuple[Array, Array]:
     """For each stage: its novelty, from 1 down, and how far along it is, toward the reward or else from the start."""
     count, episode = int(stage.max()) + 1, np.cumsum(step == 0)
-    visits = np.bincount(np.unique(episode * count + stage) % count, minlength=count)
+    visits: Array = np.bincount(np.unique(episode * count + stage) % count, minlength=count)
     sources, targets = np.divmod(np.unique(stage[0] * count + stage[1]), count)
     along = depth = _distances(stage[0, step == 0], sources, targets, count)
     pays = np.bincount(stage[0, paid], minlength=count)
@@ -86,7 +125,16 @@ def _survey(stage: Array, step: Array, paid: Array) -> tuple[Array, Array]:
 
 
 def _solve(
-    seen: Sighting, stage: Array, cell: Array, stage_of: Array, gains: Array, hope: Array, actions: int, gamma: float
+    seen: Sighting,
+    stage: Array,
+    cell: Array,
+    stage_of: Array,
+    gains: Array,
+    wages: Array,
+    hope: Array,
+    known: Array,
+    actions: int,
+    gamma: float,
 ) -> tuple[Array, Array]:
     """Value iteration: the worth of each cell, and of each action in it."""
     count = len(stage_of)
@@ -106,7 +154,7 @@ def _solve(
     visits = np.maximum(np.bincount(stage[0], minlength=stages), 1)
     leaving = passive & (crossing | seen.terminated)
     staying = (1 - np.bincount(stage[0], leaving, stages) / visits)[stage_of, None]
-    income = np.bincount(stage[0], gains[0] * passive, stages)
+    income = np.bincount(stage[0], gains[0] * passive, stages) + wages * visits
 
     pairs = (cell[0] * actions + seen.actions)[:, ~leaving]
     tried = np.bincount(pairs.ravel(), minlength=count * actions)
@@ -129,7 +177,7 @@ def _solve(
         best += np.maximum(hope - np.maximum(best, 0), 0)
         change = np.abs(best - worth[:count]).max()
         worth[:count] = best
-        worth[count + 1 :] = worth[landings].max(axis=0)
+        worth[count + 1 :] = worth[_chosen(landings, worth, known)]
         if change < 0.05 * (1 - gamma) * np.abs(best).max():
             break
     return worth[:count], np.where(np.isinf(values), np.nan, values)

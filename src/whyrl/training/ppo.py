@@ -110,7 +110,7 @@ class CreditPPO(PPO):
         return True
 
     def _advise(self, coach: Coach, tap: Tap, buffer: RolloutBuffer) -> None:
-        """Credit takes the place of the advantages, as far as it is trusted. The critic still learns the true return."""
+        """Credit takes the place of the advantages, as far as it is trusted. The critic learns the true return."""
         if coach.plan is None or not (trust := coach.trust):
             self._rehearsal = None
             return

@@ -16,7 +16,7 @@ from whyrl.training.lens import Lens, Sighting
 
 _MOST_STEPS = 50_000
 _MOST_BYTES = 2**28
-_SHARPNESS = 9.0  # the log-odds between the best action and one that gets the lowest credit
+_SHARPNESS = 9.0  # the log-odds between the best action and one that gets the lowest credit; up to twice that
 _UNTRIED = -0.3  # the credit of an untried action, once a reward is known
 _RATE = 3e-3
 _BATCH = 128
@@ -64,14 +64,15 @@ class Rehearsal:
             return
         _, cell, counts = np.unique(seen.cells[0, 0], return_inverse=True, return_counts=True)
         drawn = torch.multinomial(torch.as_tensor(telling / counts[cell]), batches * _BATCH, replacement=True)
-        logits = _SHARPNESS * np.nan_to_num(credit, nan=_UNTRIED * plan.rewarded)
+        sureness = np.clip(np.log10(counts[cell, None]) / 1.3, 1, 2) if plan.rewarded else 1
+        logits = _SHARPNESS * sureness * np.nan_to_num(credit, nan=_UNTRIED * plan.rewarded)
         targets = torch.as_tensor(logits, dtype=torch.float32, device=device).softmax(dim=1)
         observations = {
             key: torch.as_tensor(np.concatenate([rollout.observations[key] for rollout in self._rollouts]))
             for key in self._rollouts[-1].observations
         }
         entropy, divergence = torch.special.entr(targets).sum(dim=1), 1.0
-        for some in drawn.split(_BATCH):
+        for some in drawn.view(-1, _BATCH):
             batch: Any = {key: part[some].to(device) for key, part in observations.items()}
             choices: Any = self._policy.get_distribution(batch.get(None, batch)).distribution
             self._optimiser.zero_grad()
