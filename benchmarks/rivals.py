@@ -1,5 +1,6 @@
 """PPO on rewards that RUDDER or RRD has redistributed, and on Equation 1 over the true event graph of Lights."""
 
+import copy
 from collections import deque
 from typing import Any
 
@@ -11,6 +12,7 @@ from stable_baselines3 import PPO
 from torch import nn
 
 from whyrl.episodes.data import Episode
+from whyrl.hindsight.events import EventGraph
 from whyrl.training.tap import Tap
 from whyrl.training.whole_episodes import WholeEpisodes, train_on
 
@@ -108,3 +110,34 @@ class RrdPPO(Redistributing):
     @torch.no_grad()
     def rewards(self, episode: Episode) -> np.ndarray:
         return self.reward_model(self.inputs(episode))[:, 0].numpy() / 64
+
+
+class TrueGraphPPO(Redistributing):
+    """Equation 1 over the true event graph of Lights without chance, which shows the rule apart from any model."""
+
+    def __init__(self, *args: Any, beta: float = 0.8, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.beta, self.lights = beta, copy.deepcopy(self.env.envs[0].unwrapped)
+
+    def inputs(self, episode: Episode) -> None:
+        return None
+
+    def study(self, inputs: Any, returns: Any) -> None:
+        pass
+
+    def rewards(self, episode: Episode) -> np.ndarray:
+        if not episode.terminated:
+            return episode.rewards
+        self.lights.reset()
+        self.lights.state = episode.observations[0].astype(int).tolist()
+        for action in episode.actions:
+            self.lights.step(action)
+        names = [*self.lights.variables, "reward", "terminated", "action"]
+        controlled, links = np.zeros((len(episode), len(names)), dtype=bool), []
+        for event in self.lights.true_graph():
+            controlled[event.step, slot := names.index(event.variable)] = event.controlled
+            links += [
+                (event.step * len(names) + slot, step * len(names) + names.index(name), 0)
+                for step, name in event.causes
+            ]
+        return EventGraph.of(controlled, [np.array(links).T]).redistributed(episode.rewards, self.beta)

@@ -46,6 +46,7 @@ class Task:
 TASKS = {
     "Chain": Task(lambda: gym.make("whyrl/LightsChain-v0")),
     "Independent": Task(lambda: gym.make("whyrl/LightsIndependent-v0")),
+    "OneTurnsAll": Task(lambda: gym.make("whyrl/LightsOneTurnsAll-v0")),
     "Chain, delay 30": Task(lambda: gym.make("whyrl/LightsChain-v0", delay=30)),
     "Independent, delay 30": Task(lambda: gym.make("whyrl/LightsIndependent-v0", delay=30)),
     "Chain, noise": Task(lambda: gym.make("whyrl/LightsChain-v0", noise=0.1)),
@@ -73,11 +74,18 @@ class Success(BaseCallback):
         return not (self.stop and self.reached)
 
 
-def run(learner: Any, task: str, seed: int, cap: int = CAP, stop: bool = True, **settings: Any) -> dict[str, Any]:
-    """The steps to 90% success, or None at the cap; the processor seconds until then; and the last episodes' success."""
+def run(
+    learner: Any, task: str, seed: int, cap: int = CAP, stop: bool = True, then: Any = None, **settings: Any
+) -> dict[str, Any]:
+    """The steps to 90% success, or None at the cap; the processor seconds until then; and the last episodes' success.
+
+    `then` may add more about the trained model.
+    """
     torch.set_num_threads(1)
     torch.distributions.Distribution.set_default_validate_args(False)
     model = learner("MlpPolicy", TASKS[task].environments(seed), seed=seed, **PPO_SETTINGS | settings)
     success, start = Success(stop), time.process_time()
     model.learn(cap, success)
-    return {"steps": success.reached, "seconds": time.process_time() - start, "success": float(np.mean(success.latest))}
+    seconds = time.process_time() - start
+    result = {"steps": success.reached, "seconds": seconds, "success": float(np.mean(success.latest))}
+    return result | (then(model) if then else {})

@@ -99,3 +99,13 @@ def test_causes_and_credit(run, tmp_path):
     assert "green_button 7 steps before" in run("graph", "model")
     run("graph", "model", "-o", "graph.dot")
     assert "after 7 steps" in (tmp_path / "graph.dot").read_text()
+
+
+def test_train_and_resume(run, tmp_path):
+    first = json.loads(run("train", "whyrl/LightsOneTurnsAll-v0", "--steps", 5000, "-o", "agent", "--json"))
+    assert first["steps"] == 5120 and [each["variable"] for each in first["milestones"]] == ["green_button"]
+    assert "Trained for 6,144 steps" in run(
+        "train", "whyrl/LightsOneTurnsAll-v0", "--steps", 1000, "--resume", "agent.zip"
+    )
+    assert "No rule" in run("train", "CartPole-v1", "--rule", "other", status=2)
+    assert "Cannot make" in run("train", "Nowhere-v0", status=2)

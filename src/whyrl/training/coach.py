@@ -46,6 +46,7 @@ class Coach:
         self.lens: Lens | None = None
         self.plan: Plan | None = None
         self._given, self._next_fit, self._next_plan, self._idle = explainer is not None, _FIRST_FIT, 0, 0
+        self._next_forgetting = 0
         self._sighted: dict[Episode, Sighting] = {}
         self._threads = ThreadpoolController()
         if explainer is not None:
@@ -66,16 +67,18 @@ class Coach:
     def update(self, planning: bool = True) -> None:
         """Fit again whenever the steps have grown by half, and plan again whenever they have grown by a fiftieth."""
         steps = self.experience.steps
-        if self.plan is not None and not self.trust:
+        if steps >= self._next_forgetting:
             self.experience.forget()
+            self._next_forgetting = steps + _FITTED_STEPS // 4
+            self._sighted = {each: self._sighted[each] for each in self.experience.finished if each in self._sighted}
+        if self.plan is not None and not self.trust:
             return
         with self._threads.limit(limits=1):
             if steps >= self._next_fit:
-                self.experience.forget()
                 self._refit()
                 # A task that shows no structure is looked at ever less often.
                 self._idle = self._idle + 1 if self.lens is None and planning else 0
-                self._next_fit = int(steps * (1.5 if self._idle < 2 else 4))
+                self._next_fit = int(steps * (1.5 if not self._idle else 3**self._idle))
             if planning and self.lens and steps >= self._next_plan:
                 self._replan(self.lens)
                 self._next_plan = int(1.02 * steps)

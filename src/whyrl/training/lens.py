@@ -1,6 +1,7 @@
 """A step as the world model sees it: which milestones hold, and where the agent stands toward each further one."""
 
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
@@ -99,7 +100,7 @@ class Lens:
         listed = [View([*map(reading, columns)], served) for columns, served in views.items()]
         return cls(model, list(dict.fromkeys(stage)), listed[:_MOST_VIEWS])
 
-    @property
+    @cached_property
     def remembers(self) -> bool:
         """Whether it reads more of an episode than the step itself."""
         columns = [column for column, _ in self.stage] + self.model.reward.columns * self.model.pay.noisy
@@ -116,9 +117,9 @@ class Lens:
             expected = model.reward.mean[leaves] - model.pay.usual
             stray = np.abs(rewards - expected) > 5 * np.sqrt(model.reward.variance[leaves])
             rewards = np.where(stray, rewards, expected * model.reward.differs(leaves, np.array(model.pay.leaf)))
-        passive = ((rewards != 0) | steps.terminated) & self._is_passive(model.reward)
-        for forecast in model.forecasts[:-2]:
-            if forecast.outcome is not None and self._is_passive(forecast):
+        passive = ((rewards != 0) | steps.terminated) & (model.reward in self._passive)
+        for forecast in self._passive:
+            if forecast.outcome is not None and forecast.target < len(model.variables):
                 before, after = steps.states[:, forecast.target], steps.next_states[:, forecast.target]
                 kind = model.variables[forecast.target].outcomes(before, after) == forecast.outcome
                 passive |= kind & (before != after) & (stages[rows] != stages[rows + 1])
@@ -135,6 +136,12 @@ class Lens:
             passive=passive,
             step=steps.step,
         )
+
+    @cached_property
+    def _passive(self) -> list[Forecast]:
+        """Those of the reward, and of the stage's variables."""
+        staged = {len(self.model.variables), *(column.source for column, _ in self.stage)}
+        return [each for each in self.model.forecasts if each.target in staged and self._is_passive(each)]
 
     def _is_passive(self, forecast: Forecast) -> bool:
         """Whether its events are known to come wherever the agent is, and whatever it does."""
@@ -217,11 +224,15 @@ def _with_last_states(steps: Transitions) -> Past:
     return Past.of(steps.joined(rest)[np.argsort(np.r_[np.arange(len(steps)), ends + 0.5])])
 
 
+@cache
+def _weights(salt: int, count: int) -> Array:
+    return np.random.default_rng(salt).integers(2**62, size=count) | 1
+
+
 def _numbered(readings: list[Reading], past: Past, salt: int) -> Array:
     """One number for each row's readings, by a random hash."""
     rows, total = np.arange(len(past)), np.full(len(past), salt, dtype=np.int64)
-    weights = np.random.default_rng(salt).integers(2**62, size=len(readings)) | 1
-    for (column, edges), weight in zip(readings, weights, strict=True):
+    for (column, edges), weight in zip(readings, _weights(salt, len(readings)), strict=True):
         values = column.read(past, rows)
         if column.kind == "action":  # The first action is not yet known at the first step.
             values = values * (past.step > 0)

@@ -18,6 +18,7 @@ _MOST_SWEEPS = 200
 _HOPE = 3.0  # a stage that was never explored may hold this many times the largest reward so far
 _WASTED = 3  # steps, for which an action gets the lowest credit
 _BENEFIT = 0.15
+_STALE = 0.2
 _MOST_STAGES = 300
 
 
@@ -51,12 +52,14 @@ class Plan:
         backward = (stage[0] != stage[1]) & (along[stage[1]] <= along[stage[0]]) & (gains <= 0) & ~seen.passive
         seen = replace(seen, foreign=seen.foreign | (backward & (np.arange(len(seen.foreign)) > 0)[:, None]))
         known = np.bincount(cell[0].ravel(), minlength=len(cells) + 1) >= 1.5 * actions
-        worth, values = _solve(seen, stage, cell, stage_of, gains, wages, hope, known, actions, gamma)
+        worth, values, idle = _solve(seen, stage, cell, stage_of, gains, wages, hope, known, actions, gamma)
         best = values.max(axis=1, keepdims=True, initial=-np.inf, where=~np.isnan(values))
-        unit = _WASTED * (1 - gamma) * np.maximum(np.abs(worth), 0.02 * np.abs(worth).max() + 1e-12)
+        unit = _WASTED * np.maximum(np.abs(worth - idle), 0.02 * (1 - gamma) * np.abs(worth).max() + 1e-12)
         credit = np.clip((values - best) / unit[:, None], -1, 0)
-        # Where no way to a reward is known, an untried action is as good as any.
-        credit[np.isnan(credit) & (worth <= hope)[:, None]] = 0
+        # Where no way to a reward is known, the least tried actions are the best.
+        tried = np.bincount((cell[0] * actions + seen.actions).ravel(), minlength=credit.size).reshape(credit.shape)
+        stale = _STALE * ((1 + tried.min(axis=1, keepdims=True)) / (1 + tried) - 1)
+        credit = np.where((worth <= hope)[:, None], np.fmin(credit, stale), credit)
         rewarded = bool(gains.any() or wages.any())
         return cls(
             cells,
@@ -135,8 +138,8 @@ def _solve(
     known: Array,
     actions: int,
     gamma: float,
-) -> tuple[Array, Array]:
-    """Value iteration: the worth of each cell, and of each action in it."""
+) -> tuple[Array, Array, Array]:
+    """Value iteration: the worth of each cell, of each action in it, and of letting one step go by there."""
     count = len(stage_of)
     # The end of an episode is one more cell, worth nothing. After it come the landings: the cells of all views at once.
     crossing = (stage[0] != stage[1]) & ~seen.terminated
@@ -180,4 +183,4 @@ def _solve(
         worth[count + 1 :] = worth[_chosen(landings, worth, known)]
         if change < 0.05 * (1 - gamma) * np.abs(best).max():
             break
-    return worth[:count], np.where(np.isinf(values), np.nan, values)
+    return best, np.where(np.isinf(values), np.nan, values), (gamma * staying * best[:, None] + by_itself)[:, 0]

@@ -12,10 +12,12 @@ from whyrl.explainer.explainer import Explainer
 from whyrl.explainer.results import Milestones
 from whyrl.training.coach import Coach
 from whyrl.training.experience import Experience
+from whyrl.training.lens import Lens, Sighting
 from whyrl.training.milestones import find_milestones
 
 _UPDATE_EVERY = 500
 _REMEMBERED = 2000
+_MOST_KNOWN = 10_000
 
 
 class CreditWrapper(gym.Wrapper[Any, Any, Any, Any]):
@@ -37,6 +39,8 @@ class CreditWrapper(gym.Wrapper[Any, Any, Any, Any]):
         if not (0 < gamma <= 1 and 0 < scale < np.inf):
             raise WhyRLError(f"gamma is above 0 and at most 1, and scale is above 0; not {gamma} and {scale}.")
         self._scale, self._lane = scale, id(self)
+        self._lens: Lens | None = None
+        self._known: dict[bytes, Sighting] = {}
         self._coach: Coach = beside._coach if beside else Coach(Experience(Spaces(env)), gamma, explainer)
 
     def milestones(self) -> Milestones:
@@ -56,12 +60,22 @@ class CreditWrapper(gym.Wrapper[Any, Any, Any, Any]):
             coach.update()
         paid = float(reward)
         if coach.plan and coach.lens and (trust := coach.trust):
-            remembers = coach.lens.remembers or coach.pictures or (coach.hindsight and coach.hindsight.grids)
-            episode = experience.so_far(self._lane, _REMEMBERED if remembers else 1)
-            assert episode is not None
-            seen = coach.sight([episode])[-1:]
+            seen = self._last_step(coach.lens)
             credit = np.nan_to_num(coach.plan(seen)[0, seen.actions[0]])
             paid += trust * float(self._scale * credit + seen.rewards[0] + coach.lens.model.pay.usual - paid)
         if terminated or truncated:
             experience.end(self._lane, bool(terminated))
         return observation, paid, terminated, truncated, {**info, "true_reward": reward}
+
+    def _last_step(self, lens: Lens) -> Sighting:
+        """A step that stands by itself, and has come before, is not looked at again."""
+        coach = self._coach
+        remembers = lens.remembers or coach.pictures or (coach.hindsight and coach.hindsight.grids)
+        episode = coach.experience.so_far(self._lane, _REMEMBERED if remembers else 1)
+        assert episode is not None
+        if remembers or len(self._known) > _MOST_KNOWN or lens is not self._lens:
+            self._known, self._lens = {}, lens
+        key = b"".join(part.tobytes() for part in (episode.observations, episode.actions, episode.rewards))
+        if key not in self._known:
+            self._known[key] = coach.sight([episode])[-1:]
+        return self._known[key]
