@@ -31,3 +31,14 @@ def test_the_graph_files_example_reads(request, tmp_path):
     names = ["workers", "depots", "marines", "destroyed"], ["build_depot", "train", "attack"]
     declared = read_graph(tmp_path / "graph.yaml", *names)
     assert (len(declared.edges), declared.goals, declared.forbidden) == (3, ["destroyed"], [("workers", "marines")])
+
+
+def test_the_causes_example_prints_what_the_page_shows(request, capsys):
+    exec(examples(request, "docs/causes.md", "python")[0], {})
+    assert capsys.readouterr().out == examples(request, "docs/causes.md", "text")[0]
+
+
+def test_the_training_example_runs(request, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(examples(request, "docs/training.md", "python")[0], {})
+    assert "toggle takes yellow_button to pressed" in capsys.readouterr().out and (tmp_path / "chain.zip").is_file()
