@@ -82,7 +82,7 @@ def test_a_discovered_graph_survives_its_file(episodes, tmp_path):
         ("edgs: []", "edgs"),
         ("edges: [", "not valid YAML"),
         ("", "its top"),
-        ("version: 2", "version"),
+        ("version: 3", "version"),
     ],
 )
 def test_a_faulty_graph_file_names_its_fault(fitted, text, message):

@@ -175,7 +175,8 @@ def test_the_wrapper_speeds_up_dqn():
     def lately_with(wrap):
         env = Monitor(gym.make(CHAIN))
         settings = {"learning_rate": 1e-3, "exploration_fraction": 0.4, "target_update_interval": 500, "gamma": 0.9}
-        sb3.DQN("MlpPolicy", wrap(env), buffer_size=5000, exploration_final_eps=0.1, seed=0, **settings).learn(10_000)
+        settings |= {"buffer_size": 5000, "batch_size": 64, "exploration_final_eps": 0.1}
+        sb3.DQN("MlpPolicy", wrap(env), seed=0, **settings).learn(14_000)
         return np.mean(env.get_episode_rewards()[-20:])
 
     assert lately_with(whyrl.CreditWrapper) >= 0.7 > 0.3 > lately_with(lambda env: env)

@@ -12,6 +12,7 @@ from whyrl.episodes.data import Episode, Episodes
 
 _MOST_STEPS = 100_000
 _MOST_NUMBERS = 2e7
+_LONGEST = 10_000
 _BEST = 30  # episodes with the highest returns are kept however old
 
 
@@ -34,12 +35,14 @@ class Experience:
             self.end(lane, terminated=False)
         self._runs[lane] = _Run([copy.copy(observation)])
 
-    def add(self, lane: int, action: Any, reward: float, observation: Any) -> None:
+    def add(self, lane: int, action: Any, reward: float, observation: Any) -> bool:
+        """Whether the episode is now so long that it should be cut here, and go on as a new one."""
         run = self._runs[lane]
         run.observations.append(copy.copy(observation))
         run.actions.append(self.spaces.from_env_action(action))
         run.rewards.append(float(reward))
         self.steps += 1
+        return len(run.rewards) >= _LONGEST
 
     def end(self, lane: int, terminated: bool) -> Episode:
         self.finished.append(episode := self._episode(self._runs.pop(lane), terminated))

@@ -100,6 +100,8 @@ class CreditPPO(PPO):
             if not super().collect_rollouts(tapped, callback, rollout_buffer, n_rollout_steps):
                 self._last_obs = None  # A callback stopped it after a step whose observation PPO has not kept.
                 return False
+        if tap.steps != n_rollout_steps:
+            raise WhyRLError("A callback stepped the training environment. Give it an environment of its own.")
         coach.update(planning=self.rule == "default")
         if self.rule == "paper":
             assert self._whole is not None

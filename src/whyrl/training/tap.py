@@ -74,9 +74,9 @@ class Tap(VecEnvWrapper):
             zip(self._actions, rewards.tolist(), dones.tolist(), strict=True)
         ):
             seen = _lane(observations, lane)
-            self.experience.add(lane, action, reward, infos[lane]["terminal_observation"] if done else seen)
-            if done:
-                self.ended[lane].append(self.experience.end(lane, not infos[lane].get("TimeLimit.truncated", False)))
+            if self.experience.add(lane, action, reward, infos[lane]["terminal_observation"] if done else seen) or done:
+                terminated = done and not infos[lane].get("TimeLimit.truncated", False)
+                self.ended[lane].append(self.experience.end(lane, terminated))
                 self.experience.begin(lane, seen)
         return result
 

@@ -55,7 +55,7 @@ class CreditWrapper(gym.Wrapper[Any, Any, Any, Any]):
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         coach, experience = self._coach, self._coach.experience
-        experience.add(self._lane, action, float(reward), copy.deepcopy(observation))
+        long = experience.add(self._lane, action, float(reward), copy.deepcopy(observation))
         if experience.steps % _UPDATE_EVERY == 0:
             coach.update()
         paid = float(reward)
@@ -65,6 +65,8 @@ class CreditWrapper(gym.Wrapper[Any, Any, Any, Any]):
             paid += trust * float(self._scale * credit + seen.rewards[0] + coach.lens.model.pay.usual - paid)
         if terminated or truncated:
             experience.end(self._lane, bool(terminated))
+        elif long:
+            experience.begin(self._lane, copy.deepcopy(observation))
         return observation, paid, terminated, truncated, {**info, "true_reward": reward}
 
     def _last_step(self, lens: Lens) -> Sighting:
