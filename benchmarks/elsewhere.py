@@ -15,6 +15,8 @@ from joblib import Parallel, delayed
 
 import whyrl
 from whyrl.episodes.transitions import Transitions
+from whyrl.explainer.hindsight_fitting import learn_hindsight
+from whyrl.hindsight.credit import assign
 from whyrl.hindsight.events import BETA
 from whyrl.hindsight.paper.training import fit_paper_model
 from whyrl.hindsight.views import find_grids, seen_through
@@ -60,10 +62,11 @@ def run(task: str, seed: int) -> dict[str, float]:
         options = {"paper": [published], "RUDDER": rudder_credits(fitted, seed), "recency": recency_credits()}
         return {name: max(score(lambda i, f=f: f(seen[i : i + 1])) for f in own) for name, own in options.items()}
 
-    explainer = whyrl.fit(train, hindsight=True, seed=seed).about(test)
-    return {"whyrl": score(lambda index: explainer.credit(index).credit)} | cached(
-        f"elsewhere-{task}-{seed}", baselines
-    )
+    hindsight = learn_hindsight(train, None, paper=False, seed=seed)
+    asked = seen_through(hindsight.grids, test)
+    return {
+        "whyrl": score(lambda index: assign(hindsight.model, Transitions.of(asked[index : index + 1])).credit)
+    } | cached(f"elsewhere-{task}-{seed}", baselines)
 
 
 def main() -> None:

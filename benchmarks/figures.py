@@ -101,7 +101,7 @@ def draw(panels: dict[str, dict[str, Any]], name: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--steps", type=int, default=80_000)
+    parser.add_argument("--steps", type=int, default=70_000)
     parser.add_argument("--jobs", type=int, default=2)
     given = parser.parse_args()
     seeds, parallel = range(1, given.seeds + 1), Parallel(given.jobs)

@@ -48,7 +48,12 @@ def tuned(name: str, task: str, cap: int) -> dict[str, Any]:
 
 
 def measure(name: str, task: str, seeds: int, cap: int, tuning_cap: int, label: str) -> dict[str, Any]:
-    learner, settings = (CreditPPO, {}) if name == "CreditPPO" else (BASELINES[name][0], tuned(name, task, tuning_cap))
+    """A variant of Lights with a longer delay or noise keeps the setting that was tuned without."""
+    learner, settings = (
+        (CreditPPO, {})
+        if name == "CreditPPO"
+        else (BASELINES[name][0], tuned(name, task.partition(",")[0], tuning_cap))
+    )
     key = name + label * (name == "CreditPPO")
     runs = [run(key, learner, task, seed, cap, settings) for seed in range(1, seeds + 1)]
     steps = sorted(each["steps"] or np.inf for each in runs)

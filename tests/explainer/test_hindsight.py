@@ -245,3 +245,10 @@ def test_on_any_log_credit_adds_up_and_causes_come_first(seed, count, longest, c
         for step in np.flatnonzero(each.rewards)[-2:]:
             events = answer_causes(knowledge, index, step, "reward").events
             assert all(events[cause]["step"] <= event["step"] for event in events for cause in event["causes"])
+
+
+def test_a_press_that_always_came_first_is_presumed_for_a_reward_that_comes_by_itself():
+    episodes = whyrl.record("whyrl/LightsIndependent-v0", player, episodes=60, explore=0.15)
+    result = whyrl.fit(episodes, hindsight=True).credit(0)
+    assert result.milestones == presses(episodes[0]) and result.milestones[0] in result.presumed
+    assert "only presumed to be needed" in result.text

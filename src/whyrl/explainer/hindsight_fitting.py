@@ -24,7 +24,10 @@ def learn_hindsight(episodes: Episodes, pictures: Grid | None, paper: bool, seed
         return Hindsight(grids, fit_paper_model(seen, seed))
     backdrop = [name for grid in [*grids, pictures] if grid for name in grid.scene.backdrop]
     rng = np.random.default_rng([seed, 6])
-    return Hindsight(grids, fit_world_model(seen.variables, Transitions.of(seen), rng, backdrop))
+    return Hindsight(
+        grids,
+        fit_world_model(seen.variables, Transitions.of(seen), rng, backdrop, pictures.blurred if pictures else ()),
+    )
 
 
 def fit_hindsight(episodes: Episodes, pictures: Grid | None, paper: bool, seed: int) -> Hindsight:

@@ -122,7 +122,7 @@ def _with_roles(
         sources = [each.source for each in relations if each.target == index and each.source is not None]
         # A flag that merely follows continuous variables, as ground contact does, is steered with them.
         follows = control.get(index, 0) <= 0.5 and any(model.variables[source].continuous for source in sources)
-        if variable.continuous or follows:
+        if variable.continuous or follows or variable.routine:
             variables[index] = replace(variable, routine=True)
         elif control.get(index, 0) > 0.5:
             choices = np.bincount(episode[investigator.choices(index)[0]], minlength=episode[-1] + 1)

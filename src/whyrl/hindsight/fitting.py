@@ -18,11 +18,15 @@ _MOST_OUTCOMES = 32
 
 
 def fit_world_model(
-    names: list[str], steps: Transitions, rng: np.random.Generator, backdrop: Collection[str] = ()
+    names: list[str],
+    steps: Transitions,
+    rng: np.random.Generator,
+    backdrop: Collection[str] = (),
+    routine: Collection[str] = (),
 ) -> WorldModel:
-    """`steps` holds whole episodes. The changes of the `backdrop` variables are no events."""
+    """`steps` holds whole episodes. Changes of `backdrop` variables are no events, and `routine` ones no milestones."""
     variables = [
-        replace(Variable.of(name, before, after), backdrop=name in backdrop)
+        replace(Variable.of(name, before, after), backdrop=name in backdrop, routine=name in routine)
         for name, before, after in zip(names, steps.states.T, steps.next_states.T, strict=True)
     ]
     past = Past.of(steps)

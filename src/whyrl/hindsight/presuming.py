@@ -27,7 +27,8 @@ def presume(
     if not _has_purpose(model, steps):
         return []
     events = {}
-    for index in own_doing:
+    paying = len(model.forecasts) - 2
+    for index in sorted({*own_doing, paying}):
         forecast = model.forecasts[index]
         rows = model.events(investigator, forecast, steps)
         if forecast is model.reward:
@@ -45,8 +46,17 @@ def presume(
             (-firsts, Presumption(effect, cause))
             for effect, rows in events.items()
             if preceded[rows].all() and preceded.mean() ** len(rows) < _BY_CHANCE
+            # A long wait for a reward leaves time for every useless press, so there the change must be sought out.
+            if effect in own_doing or _is_sought(investigator, model.forecasts[cause].target, steps.explored)
         ]
     return [presumption for _, presumption in sorted(found, key=lambda pair: pair[0])]
+
+
+def _is_sought(investigator: Investigator, variable: int, explored: Array) -> bool:
+    """Whether the agent takes most of its chances to change the variable, when the action is its own."""
+    rows, past = investigator.choices(variable)[0], investigator.past
+    rows = rows[~explored[rows]]
+    return 2 * np.count_nonzero(past.before[rows, variable] != past.after[rows, variable]) > 1.1 * len(rows)
 
 
 def latest_before(moments: Array, rows: Array, step: Array) -> Array:

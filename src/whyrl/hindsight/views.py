@@ -79,6 +79,11 @@ class Grid:
         return self.scene.read(_coded(cells, self.palette)[shown], _firsts(episodes))
 
     @property
+    def blurred(self) -> list[str]:
+        """Its variables, if the tiles had too many looks to keep apart. Such objects are no more than rough places."""
+        return self.scene.names if self.columns is None and self.palette.dtype.kind == "f" else []
+
+    @property
     def labels(self) -> dict[str, list[str]]:
         def word(code: int, number: int) -> str:
             numbers = ", ".join(f"{value:g}" for value in self.palette[code])
