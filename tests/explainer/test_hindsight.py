@@ -252,3 +252,13 @@ def test_a_press_that_always_came_first_is_presumed_for_a_reward_that_comes_by_i
     result = whyrl.fit(episodes, hindsight=True).credit(0)
     assert result.milestones == presses(episodes[0]) and result.milestones[0] in result.presumed
     assert "only presumed to be needed" in result.text
+
+
+def test_distractors_are_nobodys_parent_and_nobodys_cause():
+    env = gym.make(CHAIN, distractors=8, noise=0.1, simultaneous=True)
+    explainer = whyrl.fit(mixed(env, random=100), hindsight=True)
+    assert {"heading", "action"} <= set(explainer.graph.parents["x"])
+    assert explainer.graph.parents["distractor_0"] == ["distractor_0"]
+    episode, result = explainer.episodes[0], explainer.credit(0)
+    assert not any("distractor" in event["variable"] for event in explainer.causes(0, len(episode) - 1).events)
+    assert result.milestones == presses(episode) and sum(result.credit) == pytest.approx(1, abs=0.1)

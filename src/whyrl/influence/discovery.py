@@ -75,7 +75,7 @@ def rounded(values: Array) -> Array:
 def discover_variables(
     frame: Frame, steps: Transitions, scopes: dict[int, Scope], rng: np.random.Generator
 ) -> dict[int, Structure]:
-    some = steps.sample_runs(SEARCH_ROWS, rng)
+    some, scopes = steps.sample_runs(SEARCH_ROWS, rng), _without_bystanders(frame, steps, scopes)
     inputs = frame.inputs(some.states, some.actions)
     fits = {
         index: smooth_search.search(
@@ -139,22 +139,35 @@ def _variable_tree(
     short = fit.exact and len(fit.terms) <= 12 and len(np.unique(after)) > 2
     if short and np.abs(fit.polynomial(inputs)[0] - after).max() <= 1e-4 * after.std():
         return None
-    near = _without_bystanders(frame, steps, inputs, index, scope)
-    trees = {own: _describe(frame, steps, target, [near], rng) for own, target in forms.items()}
+    trees = {own: _describe(frame, steps, target, [scope], rng) for own, target in forms.items()}
     best = min(trees, key=lambda own: discrete_search.bits_in_full(trees[own][0], inputs, forms[own]))
     return Structure(*trees[best], best)
 
 
-def _without_bystanders(frame: Frame, steps: Transitions, inputs: Array, index: int, scope: Scope) -> Scope:
-    """Among many whole-number variables, one that changes by chance alone is not worth a tree over all of them."""
-    own, after = steps.states[:, index], steps.next_states[:, index]
-    others = [column for column in scope.columns if column != index]
-    if len(others) < _MANY or scope.kept or not frame.integer.all() or np.count_nonzero(own != after) < 200:
-        return scope
-    given, target = (np.unique(values, return_inverse=True)[1] for values in (own, after))
-    codes = (np.unique(inputs[column], return_inverse=True)[1].clip(max=63) for column in others)
-    lone = all(dependence(target, code, given.clip(max=63)) < 4 for code in codes)
-    return replace(scope, columns=[index]) if lone and index in scope.columns else scope
+def _without_bystanders(frame: Frame, steps: Transitions, scopes: dict[int, Scope]) -> dict[int, Scope]:
+    """Among many whole-number variables, those that change by chance alone make every tree slow.
+
+    Such a one gets no parent but itself, and is a candidate parent only where a plain count shows some effect.
+    """
+    if len(frame.before) < _MANY or not frame.integer.all():
+        return scopes
+
+    def codes(values: Array) -> Array:
+        return np.unique(values, return_inverse=True)[1].clip(max=31)
+
+    inputs = [codes(column) for column in frame.inputs(steps.states, steps.actions)]
+    free = {index: scope for index, scope in scopes.items() if not scope.kept and index in scope.columns}
+    effects = {}
+    for index, scope in free.items():
+        target = codes(steps.next_states[:, index])
+        effects[index] = {c: dependence(target, inputs[c], inputs[index]) for c in scope.columns if c != index}
+    changes = np.count_nonzero(steps.states != steps.next_states, axis=0)
+    lone = {index for index in free if changes[index] >= 200 and max(effects[index].values(), default=0) < 4}
+
+    def needed(index: int, column: int) -> bool:
+        return column == index or (index not in lone and (column not in lone or effects[index][column] > 2.5))
+
+    return scopes | {i: replace(scope, columns=[c for c in scope.columns if needed(i, c)]) for i, scope in free.items()}
 
 
 def _smooth_wins(fit: Fit, tree: Structure, base: Array | float) -> bool:
