@@ -258,7 +258,7 @@ def test_distractors_are_nobodys_parent_and_nobodys_cause():
     env = gym.make(CHAIN, distractors=8, noise=0.1, simultaneous=True)
     explainer = whyrl.fit(mixed(env, random=100), hindsight=True)
     assert {"heading", "action"} <= set(explainer.graph.parents["x"])
-    assert explainer.graph.parents["distractor_0"] == ["distractor_0"]
+    assert explainer.graph.parents["distractor_1"] == ["distractor_1"]
     episode, result = explainer.episodes[0], explainer.credit(0)
     assert not any("distractor" in event["variable"] for event in explainer.causes(0, len(episode) - 1).events)
     assert result.milestones == presses(episode) and sum(result.credit) == pytest.approx(1, abs=0.1)
