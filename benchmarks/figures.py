@@ -1,7 +1,6 @@
 """Figures 4 to 6 of Corcoll and Vicente from our own runs, and each rule when its world model is not in doubt."""
 
 import argparse
-from functools import cache
 from itertools import product
 from typing import Any
 
@@ -18,17 +17,10 @@ from stable_baselines3 import PPO
 import whyrl
 from whyrl.agents.lights_player import player
 
-GAMMAS = (0.4, 0.6, 0.8, 0.9, 0.99)
+SHORT = 70_000  # steps, for all but Figures 4 and 5
 BETAS = (None, 0.2, 0.5, 0.8)
 SETTINGS = {"learning_rate": 7e-4, "ent_coef": 0.05}
 FOLDER = HERE.parent / "docs" / "figures"
-
-
-@cache
-def world_model(variant: str) -> whyrl.Explainer:
-    """Fitted before training, as in the paper. Its episodes are not passed on."""
-    log = lights.log(lights.make(variant, "delay 7"), 500_000, 100_000, 50)
-    return whyrl.fit(log, hindsight=True).about(log[:1])
 
 
 def trace(model: Any, variant: str, beta: float | None) -> dict[str, Any]:
@@ -41,7 +33,7 @@ def trace(model: Any, variant: str, beta: float | None) -> dict[str, Any]:
     rewards = (
         episode.rewards.tolist()
         if beta is None
-        else world_model(variant).about(played).credit(index, beta=beta).redistributed
+        else lights.world_model(variant).about(played).credit(index, beta=beta).redistributed
     )
     values = model.policy.predict_values(model.policy.obs_to_tensor(episode.observations[:-1].astype(int))[0])
     changes = np.argwhere(np.diff(episode.observations[:, 3:], axis=0) != 0).tolist()
@@ -58,7 +50,7 @@ def final(variant: str, gamma: float, beta: float | None, seed: int, steps: int)
         learner, own = (
             (PPO, {})
             if beta is None
-            else (whyrl.CreditPPO, {"rule": "paper", "beta": beta, "explainer": world_model(variant)})
+            else (whyrl.CreditPPO, {"rule": "paper", "beta": beta, "explainer": lights.world_model(variant)})
         )
         return tasks.run(
             learner, variant, seed, steps, False, lambda m: trace(m, variant, beta), gamma=gamma, **SETTINGS | own
@@ -70,7 +62,7 @@ def final(variant: str, gamma: float, beta: float | None, seed: int, steps: int)
 def known(rule: str, seed: int, steps: int) -> dict[str, Any]:
     def compute() -> dict[str, Any]:
         if rule == "default, world model given":
-            return tasks.run(whyrl.CreditPPO, "Chain", seed, steps, explainer=world_model("Chain"))
+            return tasks.run(whyrl.CreditPPO, "Chain", seed, steps, explainer=lights.world_model("Chain"))
         return tasks.run(TrueGraphPPO, "Chain", seed, steps, gamma=0.8, **SETTINGS)
 
     return cached(f"known-{rule}-{seed}-{steps}", compute)
@@ -101,25 +93,26 @@ def draw(panels: dict[str, dict[str, Any]], name: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--steps", type=int, default=70_000)
+    parser.add_argument("--steps", type=int, default=160_000)
+    parser.add_argument("--gammas", nargs="+", type=float, default=[0.4, 0.8, 0.99], help="0.8 must be among them")
     parser.add_argument("--jobs", type=int, default=2)
     given = parser.parse_args()
     seeds, parallel = range(1, given.seeds + 1), Parallel(given.jobs)
-    cases = list(product(GAMMAS, BETAS, seeds))
+    cases = list(product(given.gammas, BETAS, seeds))
     runs = dict(zip(cases, parallel(delayed(final)("Chain", *case, given.steps) for case in cases), strict=True))
     show(
         [
             {"reward": "the environment's" if beta is None else f"Equation 1, beta {beta}"}
-            | {f"gamma {g}": f"{np.mean([runs[g, beta, seed]['success'] for seed in seeds]):.2f}" for g in GAMMAS}
+            | {f"gamma {g}": f"{np.mean([runs[g, beta, seed]['success'] for seed in seeds]):.2f}" for g in given.gammas}
             for beta in BETAS
         ]
     )
     FOLDER.mkdir(exist_ok=True, parents=True)
     draw({"Chain, plain PPO": runs[0.8, None, 1], "Chain, Equation 1": runs[0.8, 0.8, 1]}, "figure-5.png")
-    draw({variant: final(variant, 0.8, 0.8, 1, given.steps) for variant in lights.VARIANTS[1:]}, "figure-6.png")
+    draw({variant: final(variant, 0.8, 0.8, 1, SHORT) for variant in lights.VARIANTS[1:]}, "figure-6.png")
     rows = []
     for rule in ("Equation 1, true graph", "default, world model given"):
-        own = parallel(delayed(known)(rule, seed, given.steps) for seed in range(1, 6))
+        own = parallel(delayed(known)(rule, seed, SHORT) for seed in range(1, 6))
         rows.append({"rule": rule, "steps to 90%": sorted((each["steps"] for each in own), key=lambda n: n or np.inf)})
     show(rows)
 

@@ -1,6 +1,7 @@
 """Logs of Lights, and the truth about them."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import gymnasium as gym
@@ -55,3 +56,10 @@ def truths(env: gym.Env[Any, Any], episodes: whyrl.Episodes) -> Iterator[tuple[l
             env.step(action)
             poses.append(tuple(lights.state[:3]))
         yield lights.true_graph(), poses
+
+
+@cache
+def world_model(variant: str) -> whyrl.Explainer:
+    """Fitted before training, as in the paper. Its episodes are not passed on."""
+    episodes = log(make(variant, "delay 7"), 500_000, 100_000, 50)
+    return whyrl.fit(episodes, hindsight=True).about(episodes[:1])
