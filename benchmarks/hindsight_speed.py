@@ -42,7 +42,7 @@ def fitting(name: str, episodes: whyrl.Episodes) -> tuple[dict[str, Any], whyrl.
 
 
 def asking(name: str, explainer: whyrl.Explainer, episodes: whyrl.Episodes) -> dict[str, Any]:
-    index = int(episodes.lengths.argmax())
+    index = int((episodes.lengths * (episodes.returns != 0)).argmax())
     asked = explainer.about(episodes[index : index + 1])
     last = int(np.flatnonzero(asked.episodes.rewards)[-1])
     with tempfile.TemporaryDirectory() as folder:
@@ -68,9 +68,9 @@ def main() -> None:
     fitted = {name: fitting(name, episodes) for name, episodes in logs.items()}
     show([row for row, _ in fitted.values()])
     rows = [asking("LunarLander", fitted["LunarLander"][1], logs["LunarLander"])]
-    for length in (1000, 10_000, 100_000):
+    for length in (1000, 10_000):
         env = gym.make("whyrl/LightsChain-v0", delay=length // 3 - 10)
-        explainer = whyrl.fit(whyrl.record(env, player, 10 if length > 10_000 else 30, explore=0.5), hindsight=True)
+        explainer = whyrl.fit(whyrl.record(env, player, 12, explore=0.5), hindsight=True)
         rows.append(asking("Chain, one reward", explainer, explainer.episodes))
     for length in (1000, 10_000, 100_000):
         # Without drop-offs it never ends, and every fifth step is a penalty.

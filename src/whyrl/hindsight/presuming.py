@@ -56,7 +56,7 @@ def _is_sought(investigator: Investigator, variable: int, explored: Array) -> bo
     """Whether the agent takes most of its chances to change the variable, when the action is its own."""
     rows, past = investigator.choices(variable)[0], investigator.past
     rows = rows[~explored[rows]]
-    return 2 * np.count_nonzero(past.before[rows, variable] != past.after[rows, variable]) > 1.1 * len(rows)
+    return int(np.count_nonzero(past.before[rows, variable] != past.after[rows, variable])) > 0.55 * len(rows)
 
 
 def latest_before(moments: Array, rows: Array, step: Array) -> Array:
