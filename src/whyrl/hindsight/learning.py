@@ -1,6 +1,7 @@
 """Fitting one forecast: on the plain evidence first, and then with whatever its errors point to."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Task:
     forks: int
     scale: float = 0.0
 
-    @property
+    @cached_property
     def events(self) -> Array:
         return self.rows[self.amounts[self.rows] != np.median(self.amounts[self.rows] if self.outcome is None else 0)]
 
@@ -45,14 +46,13 @@ class Learner:
         rare = steps.rewards != np.median(steps.rewards)
         self.special = np.flatnonzero(steps.terminated | (rare & (rare.mean() < 0.1)))
         self.gaps = _gaps(variables, past)
-        self.goal_table: Table | None = None
         self.marks = plain_marks(past, variables, steps.actions.ndim == 1)
         self.screens: dict[bool, Screen] = {}
         self.held_out = self.table.block % 7 == 3
 
     def fit(self, task: Task) -> tuple[Forecast, tuple[float, float]]:
         """The forecast, with its squared error on held-out steps and that of a blind guess."""
-        table = self.table if task.target < len(self.variables) else self._with_own_step()
+        table = self.table if task.target < len(self.variables) else self._goal_table
         training, held_out = task.rows[~self.held_out[task.rows]], task.rows[self.held_out[task.rows]]
         training = training if len(training) else task.rows
         forecast = self._grow(table, task, training)
@@ -94,17 +94,12 @@ class Learner:
             for side in sides
         )
 
-    def _with_own_step(self) -> Table:
-        if self.goal_table is None:
-            moving = [
-                index
-                for index in range(len(self.variables))
-                if self.past.changed[:, index].max() >= 0
-                or (self.past.after[:, index] != self.past.before[:, index]).any()
-            ]
-            columns = [Column(kind, index) for index in moving for kind in ("after", "change")]
-            self.goal_table = self.table.extended(columns, self.past, self.special)
-        return self.goal_table
+    @cached_property
+    def _goal_table(self) -> Table:
+        """The evidence, and the step's own events."""
+        moving = np.flatnonzero((self.past.after != self.past.before).any(axis=0)).tolist()
+        columns = [Column(kind, index) for index in moving for kind in ("after", "change")]
+        return self.table.extended(columns, self.past, self.special)
 
     def _grow(self, table: Table, task: Task, rows: Array) -> Forecast:
         openings, costs = [], self._costs(table, task)

@@ -165,6 +165,7 @@ def _solve(
     edges, times = np.unique(pairs * 2 * size + following[:, ~leaving], return_counts=True)
     pair, target = np.divmod(edges, 2 * size)
     foreign, target = np.flatnonzero(target >= size), target % size
+    foreign_from = pair[foreign] // actions
     chance, untried = gamma * times / tried[pair], np.where(tried, 0, -np.inf).reshape(count, actions)
     source, exits = stage[0, leaving], following[0, leaving]
 
@@ -172,7 +173,7 @@ def _solve(
     for _ in range(_MOST_SWEEPS):
         by_itself = ((income + gamma * np.bincount(source, worth[exits], stages)) / visits)[stage_of, None]
         onward = worth[target]
-        onward[foreign] = np.minimum(onward[foreign], worth[pair[foreign] // actions])
+        onward[foreign] = np.minimum(onward[foreign], worth[foreign_from])
         values = (earned + np.bincount(pair, chance * onward, count * actions)).reshape(count, actions)
         values = staying * values + by_itself + untried
         best = np.maximum.reduce(list(values.T))
